@@ -1,0 +1,23 @@
+"""Progress for long work."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(description: str, total: int | None, unit: str) -> Any:
+    """A context manager with `update(n)`. It appears after a second, for a person only.
+
+    The bar is plain text on standard error, so it leaves no dead widget in a saved notebook.
+    """
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        delay=1,
+        leave=False,
+        disable=not watched,
+    )

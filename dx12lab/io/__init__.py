@@ -1,0 +1,1 @@
+"""Reading and writing files. Nothing else in the package parses one."""

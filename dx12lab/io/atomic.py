@@ -1,0 +1,37 @@
+"""Writing a file so that a failure or an interruption leaves the old one whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dx12lab._errors import InputError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` when the block ends."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise InputError("This is not a file", source=os.fspath(path), remedy="Give a file name.")
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        draft.touch(exist_ok=False)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"It cannot be written ({error.strerror or error})",
+            source=os.fspath(path),
+            remedy="Check that the folder exists, is writable and has room, and that no other "
+            "program has the file open. An older file of this name is unchanged.",
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

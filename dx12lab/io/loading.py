@@ -1,0 +1,82 @@
+"""`load`: recognise a file by its content and hand it to its reader."""
+
+import importlib
+import os
+import pkgutil
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import xarray as xr
+
+from dx12lab._errors import check_choice, warn
+from dx12lab.io import readers
+from dx12lab.io.source import File, Reader, Source
+from dx12lab.io.unrecognised import refusal
+
+
+def load(
+    source: File | Sequence[File],
+    format: str | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> xr.Dataset:
+    """The Dataset in a file, which is recognised by its content and may be gzipped.
+
+    Args:
+        source: A path or an open binary file. A folder or list of dumps is a series, and so is
+            a log that holds several.
+        format: A reader's name, such as "dump" or "placements", to skip recognition.
+        columns: For a CSV file with other headers: `{"heap": "Block", "size": "Bytes"}`.
+        encoding: For text that is neither Unicode nor Windows-1252, such as "cp1251".
+
+    Raises:
+        InputError: The file cannot be read. Repairs and doubts are an `InputWarning` each, and
+            stay in the attribute `notices`.
+    """
+    is_folder = isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
+    if is_folder or isinstance(source, list | tuple):
+        from dx12lab.io.series import load_series
+
+        return load_series(source, format=format, columns=columns, encoding=encoding)
+    file = Source(source, encoding=encoding, columns=columns)  # type: ignore[arg-type]
+    data = read(file, choose_reader(file, format))
+    for notice in file.notices:
+        warn(f"{file.name}: {notice}")
+    return data
+
+
+@cache
+def all_readers() -> dict[str, Reader]:
+    """Every reader by its format, in the order in which they are asked."""
+    found = [
+        importlib.import_module(f"{readers.__name__}.{module.name}").READER
+        for module in pkgutil.iter_modules(readers.__path__)
+    ]
+    return {reader.format: reader for reader in sorted(found, key=lambda reader: reader.rank)}
+
+
+def recognise(file: Source) -> Reader | None:
+    return next((reader for reader in all_readers().values() if reader.recognise(file)), None)
+
+
+def choose_reader(file: Source, format: str | None = None) -> Reader:
+    if format is not None:
+        check_choice("format", format, all_readers())
+        return all_readers()[format]
+    reader = recognise(file)
+    if reader is None:
+        raise refusal(file, [reader.title for reader in all_readers().values()])
+    return reader
+
+
+def read(file: Source, reader: Reader) -> xr.Dataset:
+    """Read without warning; the notices are in `file.notices` and in the Dataset."""
+    data = reader.read(file)
+    if reader.format != "netcdf":  # a stored Dataset comes back exactly as it was
+        data.attrs["source"] = Path(file.name).name.encode(errors="replace").decode()
+        data.attrs.setdefault("source_format", reader.title)
+        if file.notices:
+            data.attrs["notices"] = "\n".join(file.notices)
+    return data

@@ -1,0 +1,162 @@
+"""A file on its way to a reader: its bytes, its text, and what was noticed about it."""
+
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import xarray as xr
+
+from dx12lab._errors import InputError
+from dx12lab._limits import check_limit, limit
+from dx12lab._units import MIB, counted
+from dx12lab.io.text import decode
+
+File = str | os.PathLike[str] | IO[bytes]
+
+_HEAD_BYTES = 1 << 16
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Source:
+    """A path or an open binary file, with gzip and text encodings undone on demand."""
+
+    def __init__(
+        self, file: File, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
+    ) -> None:
+        self.encoding = encoding
+        self.columns = dict(columns or {})
+        self.guessed_encoding = False
+        self.notices: list[str] = []
+        self.path: Path | None = None
+        if isinstance(file, str | os.PathLike):
+            self.path = Path(file).expanduser()
+            self.name = os.fspath(file)
+        elif hasattr(file, "read") and not isinstance(file, io.TextIOBase):
+            name = getattr(file, "name", None)
+            self.name = name if isinstance(name, str) and name else "the open file"
+            self._file = file
+        else:
+            raise InputError(
+                f"A {type(file).__name__} cannot be loaded",
+                remedy='Pass a path, or a file opened with "rb"; wrap bytes in io.BytesIO.',
+            )
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, decompressed. A plain file on disk is not read any further."""
+        if self.path and self.path.is_file():
+            start = self._read(self.path, _HEAD_BYTES)
+            if not _is_gzip(start):
+                return start
+        return self.data[:_HEAD_BYTES]
+
+    @cached_property
+    def head_text(self) -> str:
+        """`head` as text; its last line may be cut short."""
+        return decode(self.head, self.encoding, partial=True)[0]
+
+    @cached_property
+    def data(self) -> bytes:
+        """All the bytes, decompressed."""
+        ceiling = limit("file_size")
+        if self.path and self.path.is_file():
+            check_limit("file_size", self.path.stat().st_size, "The file", source=self.name)
+        stored = self._read(self.path or self._file, ceiling + 1)
+        check_limit("file_size", len(stored), "The file", source=self.name)
+        return self._gunzip(stored) if _is_gzip(stored) else stored
+
+    @cached_property
+    def text(self) -> str:
+        """All the text, without byte-order mark or trailing NULs. Line ends are as stored."""
+        text, self.guessed_encoding = decode(self.data, self.encoding)
+        return text
+
+    def error(self, problem: str, *, place: str = "", remedy: str = "") -> InputError:
+        """The error to raise for this file."""
+        return InputError(problem, source=self.name, place=place, remedy=remedy)
+
+    def notice(self, message: str) -> None:
+        """Record a repair or a doubt. `load` warns of each once, and keeps it in the Dataset."""
+        if message not in self.notices:
+            self.notices.append(message)
+
+    def clean_names(self, names: Iterable[str]) -> list[str]:
+        """Names that can be stored and shown: of bounded length, and valid Unicode without NULs."""
+        names, longest = list(names), limit("name_length")
+        if max(map(len, names), default=0) > longest:
+            count = counted(sum(len(name) > longest for name in names), "name")
+            self.notice(f"Cut {count} to {longest:,} characters (DX12LAB_MAX_NAME_LENGTH).")
+            names = [name[:longest] for name in names]
+        joined = "".join(names)
+        if "\0" in joined or (not joined.isascii() and _UNSTORABLE.search(joined)):
+            self.notice("Replaced characters in names that are not valid text.")
+            names = [_UNSTORABLE.sub("\ufffd", name) for name in names]
+        return names
+
+    def _read(self, file: Path | IO[bytes], most: int) -> bytes:
+        try:
+            if isinstance(file, Path):
+                with file.open("rb") as opened:
+                    return self._read(opened, most)
+            # In pieces, because read(n) reserves n bytes however short the file is.
+            pieces = []
+            while most > 0 and (piece := file.read(min(most, 64 * MIB))):
+                pieces.append(piece)
+                most -= len(piece)
+            return b"".join(pieces)
+        except FileNotFoundError:
+            raise self.error("There is no such file", remedy="Check the path.") from None
+        except (OSError, ValueError) as error:
+            raise self.error(
+                f"It cannot be read ({getattr(error, 'strerror', None) or error})",
+                remedy="Check that it is a file, and that you may read it.",
+            ) from None
+
+    def _gunzip(self, stored: bytes) -> bytes:
+        # A large result is measured before it is kept, so a bomb never fills memory.
+        kept: list[bytes] = []
+        total = 0
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(stored)) as stream:
+                while piece := stream.read(4 * MIB):
+                    total += len(piece)
+                    check_limit("decompressed_size", total, "Its content", source=self.name)
+                    if total <= 256 * MIB:
+                        kept.append(piece)
+                if total <= 256 * MIB:
+                    return b"".join(kept)
+                kept.clear()
+                stream.seek(0)
+                return stream.read(total)
+        except (OSError, EOFError, zlib.error) as error:
+            raise self.error(
+                f"The gzip data is damaged or cut short ({error})",
+                place=f"after {total:,} bytes",
+                remedy="Copy or compress the file again.",
+            ) from None
+
+
+def _is_gzip(start: bytes) -> bool:
+    return start.startswith(b"\x1f\x8b")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A file format. `load` asks readers in order of `rank`, and the first to say yes reads.
+
+    Ranks: 10 for a binary signature, 20 for a signature in `head_text`, 30 for a CSV header,
+    40 for a search of the whole text.
+    """
+
+    format: str
+    title: str
+    rank: int
+    recognise: Callable[[Source], bool]
+    read: Callable[[Source], xr.Dataset]

@@ -1,0 +1,34 @@
+"""Why no reader wanted a file, as helpfully as its content allows."""
+
+from dx12lab._errors import InputError
+from dx12lab.io.source import Source
+
+_ARCHIVE = "Unpack it first; only gzip is opened directly."
+_SIGNATURES = {
+    b"PK\x03\x04": ("a zip archive or a workbook", "Unpack it, or save the sheet as CSV."),
+    b"\xd0\xcf\x11\xe0": ("an Excel workbook", "Save the sheet as CSV."),
+    b"7z\xbc\xaf": ("a 7-Zip archive", _ARCHIVE),
+    b"\xfd7zXZ": ("an xz archive", _ARCHIVE),
+    b"BZh9": ("a bzip2 archive", _ARCHIVE),
+    b"\x28\xb5\x2f\xfd": ("a Zstandard archive", _ARCHIVE),
+    b"\x1f\x8b": ("compressed twice", "Unpack it once."),
+    b"MDMP": ("a Windows minidump", "Pass the text log that was written beside it."),
+    b"\x89PNG": ("a picture", "Pass the JSON dump that it was drawn from."),
+}
+
+
+def refusal(file: Source, titles: list[str]) -> InputError:
+    if not file.head_text.strip() and not file.text.strip():
+        return file.error(
+            "The file is empty", remedy="Check that the program flushed and closed it."
+        )
+    for signature, (what, remedy) in _SIGNATURES.items():
+        if file.head.startswith(signature):
+            return file.error(f"This is {what}", remedy=remedy)
+    first_line = file.head_text.strip().partition("\n")[0].strip()
+    return file.error(
+        f"This is no format that dx12lab knows; it starts with {first_line[:60]!r}",
+        place="line 1",
+        remedy=f"It reads: {'; '.join(titles)}. For a CSV file with other headers, map them with "
+        'columns={"heap": "Block"} or --column heap=Block.',
+    )

@@ -1,0 +1,1 @@
+"""The schemas, their validation, and the descriptions that Datasets are built from."""

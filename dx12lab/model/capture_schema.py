@@ -1,0 +1,221 @@
+"""The Capture: heaps, resources and where each resource lay, through time."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dx12lab.model.allocator_schema import ALLOCATOR_TABLES
+from dx12lab.model.capture_rules import capture_problems
+from dx12lab.model.schema import (
+    UNKNOWN_ADDRESS,
+    Field,
+    Schema,
+    Table,
+    bits,
+    boolean,
+    byte_count,
+    event_number,
+    integer,
+    reference,
+    text,
+    word,
+)
+from dx12lab.model.vocabulary import HEAP_FLAGS, HEAP_TYPES, RESOURCE_FLAGS, RESOURCE_KINDS
+
+_LIFETIME = (
+    event_number("start", "First event at which it is live"),
+    event_number("stop", "First event at which it is gone; for a survivor, the last event plus 1"),
+)
+SEGMENT_FIGURES = (
+    byte_count("budget", "Bytes that the system lets the process use"),
+    byte_count("usage", "Bytes that the whole process uses, as the source reports them"),
+    integer("stated_heap_count", "Heaps that the source says it has, committed ones included"),
+    byte_count("stated_heap_bytes", "Heap bytes that the source says it has"),
+    integer("stated_allocation_count", "Allocations that the source says it has"),
+    byte_count("stated_allocation_bytes", "Allocated bytes that the source says it has"),
+)
+
+_EVENT = Table(
+    "event",
+    "One atomic step, numbered from 0; a dump is one event",
+    (
+        integer("frame", "Frame that the event belongs to", "frame", optional=True),
+        integer("ns", "Time of the event", "ns", optional=True),
+    ),
+)
+_MARKER = Table(
+    "marker",
+    "A named moment",
+    (reference("event", "event", "The moment"), text("name", "Its name")),
+)
+_SEGMENT = Table(
+    "segment",
+    "A kind of physical memory with a budget of its own, as of the last event",
+    (
+        text("name", "Its name in the source, such as L1 or Heap 0"),
+        word("kind", "Video or system memory", ("unknown", "video", "system")),
+        *SEGMENT_FIGURES,
+    ),
+)
+_HEAP = Table(
+    "heap",
+    "An ID3D12Heap, or the hidden heap of a committed resource",
+    (
+        byte_count("size", "Size of the heap"),
+        *_LIFETIME,
+        word("kind", "Made by the program, or for a committed resource", ("explicit", "committed")),
+        word("type", "D3D12_HEAP_TYPE, or its nearest match in a Vulkan source", HEAP_TYPES),
+        reference("segment", "segment", "Memory that the heap lies in"),
+        text("pool", "Name of its pool; empty if the source has no pools"),
+        text("key", "The source's id for it"),
+        text("name", "Its name"),
+        bits("flags", "D3D12_HEAP_FLAGS", HEAP_FLAGS),
+        Field("address", "GPU address of its first byte", "address", np.uint64, UNKNOWN_ADDRESS),
+        byte_count("alignment", "Alignment of the heap itself", optional=True),
+    ),
+)
+_RESOURCE = Table(
+    "resource",
+    "A buffer, texture or raw allocation; it keeps its id when it is moved",
+    (
+        text("name", "The last name that it was given"),
+        text("key", "The source's id for it"),
+        word("kind", "What it is", RESOURCE_KINDS),
+        byte_count("size", "Bytes it takes in a heap; the virtual size of a reserved resource"),
+        byte_count("payload", "Bytes that were asked for; the rest of its size is padding"),
+        byte_count("alignment", "Alignment that its offset needs"),
+        *_LIFETIME,
+        bits("flags", "D3D12_RESOURCE_FLAGS", RESOURCE_FLAGS),
+        boolean("pinned", "It must not be moved"),
+        boolean("reserved", "It is a reserved (tiled) resource"),
+        boolean("estimated", "Its size is an estimate, not one a device reported", optional=True),
+        integer("width", "Width of mip 0, or bytes of a buffer", "texels", optional=True),
+        integer("height", "Height of mip 0", "texels", optional=True),
+        integer("depth_or_array_size", "Depth of a 3D texture, else slices", optional=True),
+        integer("mip_levels", "Number of mips", optional=True),
+        integer("samples", "Samples in each texel", optional=True),
+        text("format", "DXGI format, such as BC7_UNORM", optional=True),
+        integer("layout", "D3D12_TEXTURE_LAYOUT", "code", optional=True),
+        text("name_then", "In a snapshot, the name that it had at that event", optional=True),
+    ),
+)
+_PLACEMENT = Table(
+    "placement",
+    "A range of one heap that a resource holds for a time",
+    (
+        reference("resource", "resource", "Resource that holds the range"),
+        reference("heap", "heap", "Heap that the range lies in"),
+        byte_count("offset", "Start of the range in the heap"),
+        byte_count("size", "Length of the range"),
+        *_LIFETIME,
+        reference("source", "placement", "Placement that it was copied from"),
+        event_number(
+            "copied",
+            "When a move's copy into it was made, or -1 if never; without this field, at its start",
+            optional=True,
+        ),
+        event_number("adopted", "When descriptors were pointed at it after a move", optional=True),
+    ),
+)
+_ACCESS = Table(
+    "access",
+    "An aliasing barrier, or a use of a resource by the GPU",
+    (
+        reference("event", "event", "When"),
+        reference("resource", "resource", "Resource used, or activated by the barrier"),
+        word("kind", "What happened", ("barrier", "initialise", "read", "write")),
+        reference("before", "resource", "Resource that a barrier names as the previous owner"),
+    ),
+)
+_READING = Table(
+    "reading",
+    "A segment's figures from one event on, where they change through time",
+    (
+        reference("event", "event", "When they were read"),
+        reference("segment", "segment", "Segment that they describe"),
+        *SEGMENT_FIGURES,
+    ),
+    optional=True,
+)
+_EVICTION = Table(
+    "eviction",
+    "A time for which a heap is not resident; the table exists only if residency is recorded",
+    (reference("heap", "heap", "Heap that is not resident"), *_LIFETIME),
+    optional=True,
+)
+_RENAME = Table(
+    "rename",
+    "A resource that had a name is given another",
+    (
+        reference("event", "event", "When"),
+        reference("resource", "resource", "Resource renamed"),
+        text("before", "Name that it had until then"),
+    ),
+    optional=True,
+)
+_FINDING = Table(
+    "finding",
+    "Something that the recorded program did against Direct3D's rules",
+    (
+        reference("event", "event", "When"),
+        reference("resource", "resource", "Resource concerned"),
+        reference("heap", "heap", "Heap concerned"),
+        text("rule", "Short name of the rule"),
+        text("message", "What was wrong"),
+    ),
+    optional=True,
+)
+
+CAPTURE = Schema(
+    "capture",
+    (
+        *(_EVENT, _MARKER, _SEGMENT, _HEAP, _RESOURCE, _PLACEMENT, _ACCESS),
+        *(_READING, _EVICTION, _RENAME, _FINDING, *ALLOCATOR_TABLES),
+    ),
+    attributes={
+        "source": "Name of the file that it was read from",
+        "source_format": "What wrote that file, in words",
+        "api": "Direct3D 12 or Vulkan",
+        "gpu": "Name of the adapter",
+        "heap_tier": "D3D12_RESOURCE_HEAP_TIER",
+        "not_recorded": "What the source cannot show, from: map, aliasing, lifetimes",
+        "sampled": "1 if each event is a dump, so that changes between them were not seen",
+        "simulated": "What was simulated or estimated, in words; absent from a recording",
+        "notices": "Repairs and disagreements found on reading, one on each line",
+        "lineage": "Equal in Captures whose resource ids mean the same resources",
+        "snapshot_of": "In a snapshot, the event that it was taken at",
+        "parameters": "Settings of the function that made it, as JSON",
+        "verdict": "The answer in a sentence, if a function made it",
+    },
+    version=1,
+    rules=capture_problems,
+)
+
+
+def build_capture(
+    tables: Mapping[str, Mapping[str, Any]],
+    *,
+    events: int = 1,
+    attrs: Mapping[str, Any] | None = None,
+) -> xr.Dataset:
+    """A Capture of `events` events. Rows without a start or a stop live throughout."""
+    complete = {**tables, "event": {"id": np.arange(events), **tables.get("event", {})}}
+    for name in ("heap", "resource", "placement"):
+        complete[name] = {"start": 0, "stop": events, **tables.get(name, {})}
+    capture = CAPTURE.build(complete, attrs=attrs)
+    if "lineage" not in capture.attrs:
+        capture.attrs["lineage"] = _fingerprint(capture)
+    return capture
+
+
+def _fingerprint(capture: xr.Dataset) -> str:
+    """From the content, so that reading one file twice gives one lineage."""
+    digest = hashlib.sha256()
+    for name in ("resource_size", "resource_start", "placement_heap", "placement_offset"):
+        digest.update(np.ascontiguousarray(capture[name].values))
+    for name in ("resource_name", "resource_key"):
+        digest.update("\0".join(capture[name].values.tolist()).encode(errors="replace"))
+    return digest.hexdigest()[:16]

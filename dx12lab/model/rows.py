@@ -1,0 +1,59 @@
+"""Array helpers for the tables of a Dataset: ids, lifetimes and sums."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def positions(data: xr.Dataset, table: str, ids: Any) -> Integers:
+    """Where the rows with these ids lie in `table`; -1 for an id that is -1 or has no row."""
+    ids = np.asarray(ids, np.int64)
+    index = data.indexes[table]
+    count = len(index)
+    if count and index[0] == 0 and index[-1] == count - 1 and index.is_monotonic_increasing:
+        return np.where((ids >= 0) & (ids < count), ids, -1)
+    return index.get_indexer(ids.ravel()).reshape(ids.shape).astype(np.int64, copy=False)
+
+
+def take(values: NDArray[Any], at: Integers, missing: Any = -1) -> NDArray[Any]:
+    """`values[at]`, with `missing` where a position is -1."""
+    return np.append(values, np.array([missing], values.dtype))[at]
+
+
+def live_at(data: xr.Dataset, table: str, event: int) -> Mask:
+    """Which rows of `table` are live at `event`."""
+    return (data[f"{table}_start"].values <= event) & (event < data[f"{table}_stop"].values)
+
+
+def sum_by(group: Integers, values: Any, count: int) -> Integers:
+    """Exact integer sums for groups 0 to `count - 1`; rows of group -1 are left out."""
+    totals = np.zeros(count + 1, np.int64)
+    np.add.at(totals, group, np.asarray(values, np.int64))
+    return totals[:count]
+
+
+def running_total(start: Integers, stop: Integers, values: Any, events: int) -> Integers:
+    """For each event, the sum of `values` over the rows that are live then."""
+    return np.cumsum(sum_by(start, values, events + 1) - sum_by(stop, values, events + 1))[:events]
+
+
+def distinct(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+    """A code for each value, and the distinct values in order of first appearance."""
+    codes, uniques = pd.factorize(values)
+    return codes.astype(np.int64, copy=False), np.asarray(uniques, values.dtype)
+
+
+def align_up(values: Any, alignment: Any) -> Any:
+    """Round up to a multiple of `alignment`."""
+    return -(-values // alignment) * alignment
+
+
+def is_recorded(capture: xr.Dataset, what: str) -> bool:
+    """Whether the source can show the "map", "aliasing" or exact "lifetimes"."""
+    return what not in capture.attrs.get("not_recorded", "").split()

@@ -1,0 +1,1 @@
+"""Dataset to columns, and columns to Bokeh figures that update in place."""

@@ -1,0 +1,1 @@
+"""Widget state and wiring. What a widget shows can be computed without it."""

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of recordings and third-party samples, which the repository does not hold."""
+    folder = os.environ.get("DX12LAB_SHARED")
+    if not folder or not (Path(folder) / "reference").is_dir():
+        unavailable("DX12LAB_SHARED does not name the folder of reference recordings")
+    return Path(folder)
