@@ -44,6 +44,11 @@ _EVENT = Table(
     (
         integer("frame", "Frame that the event belongs to", "frame", optional=True),
         integer("ns", "Time of the event", "ns", optional=True),
+        integer(
+            "submission",
+            "ExecuteCommandLists calls before it; accesses with one number ran in one call",
+            optional=True,
+        ),
     ),
 )
 _MARKER = Table(
@@ -99,9 +104,13 @@ _RESOURCE = Table(
         integer("samples", "Samples in each texel", optional=True),
         text("format", "DXGI format, such as BC7_UNORM", optional=True),
         integer("layout", "D3D12_TEXTURE_LAYOUT", "code", optional=True),
+        reference("host", "resource", "Allocation that it is an alias inside", optional=True),
         text("name_then", "In a snapshot, the name that it had at that event", optional=True),
     ),
 )
+# A move is a second placement of one resource, whose `source` is the first. Its four steps are
+# the destination's `start`, `copied` and `adopted`, and the source's `stop`. A source that is
+# never released stays live beside its destination; a move given up has `copied` -1.
 _PLACEMENT = Table(
     "placement",
     "A range of one heap that a resource holds for a time",
@@ -118,16 +127,44 @@ _PLACEMENT = Table(
             optional=True,
         ),
         event_number("adopted", "When descriptors were pointed at it after a move", optional=True),
+        integer("tile", "First tile of a reserved resource that it holds", "tile", optional=True),
+        event_number(
+            "mapped",
+            "When its tiles were mapped; before its start if it is what remains of a longer run",
+            optional=True,
+        ),
     ),
 )
+# Rows are in the order of execution, and an event may have several.
+#
+#   kind        op        resource  before
+#   barrier     legacy    after     before   either may be NULL, which is -1
+#   barrier     enhanced  acquired  -1       from NO_ACCESS; a global barrier has neither
+#   barrier     retire    -1        retired  an enhanced barrier to NO_ACCESS
+#   initialise  clear, discard, copy         of whole subresources
+#   write       clear, discard, copy         of a part, which initialises nothing
+#   read        copy                         the source, in the row before the destination's
+#   read/write  use                          a draw, dispatch or anything else
+#
+# An enhanced barrier with the DISCARD flag is a barrier row and then an initialise row.
+ACCESS_KINDS = ("barrier", "initialise", "read", "write")
+ACCESS_OPS = ("unknown", "legacy", "enhanced", "retire", "clear", "discard", "copy", "use")
 _ACCESS = Table(
     "access",
     "An aliasing barrier, or a use of a resource by the GPU",
     (
         reference("event", "event", "When"),
         reference("resource", "resource", "Resource used, or activated by the barrier"),
-        word("kind", "What happened", ("barrier", "initialise", "read", "write")),
+        word("kind", "What happened", ACCESS_KINDS),
         reference("before", "resource", "Resource that a barrier names as the previous owner"),
+        word("op", "The call that did it", ACCESS_OPS, optional=True),
+        reference(
+            "placement",
+            "placement",
+            "Which placement of a moved resource is meant (of `before`, if there is no "
+            "`resource`); -1 for a reserved resource",
+            optional=True,
+        ),
     ),
 )
 _READING = Table(
@@ -156,6 +193,8 @@ _RENAME = Table(
     ),
     optional=True,
 )
+# A resource that reaches past the end of its heap, or of its `host`, keeps its full size and has
+# a finding with the rule "does_not_fit".
 _FINDING = Table(
     "finding",
     "Something that the recorded program did against Direct3D's rules",
