@@ -1,0 +1,229 @@
+"""Feedback: for each frame, the finest mip that each region of each texture was asked for.
+
+The maps of all textures lie end to end along `region`, each one row by row. `min_mip` and
+`region_used` may be lazy and larger than memory: read them through `frame_blocks`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab._errors import InputError
+from dx12lab.model.capture_rules import row_problem
+from dx12lab.model.frames import block_slices
+from dx12lab.model.rows import Integers, Mask, positions
+from dx12lab.model.schema import Field, Schema, Table, integer, text
+from dx12lab.model.texture import Region, Texture
+
+NOT_SAMPLED = 255
+
+TEXTURE = Table(
+    "texture",
+    "A 2D texture, or one slice of an array, and the grid of regions laid over it",
+    (
+        text("name", "The texture's name"),
+        text("format", "Its DXGI format, without the prefix"),
+        integer("width", "Width of mip 0", "texels"),
+        integer("height", "Height of mip 0", "texels"),
+        integer("mips", "Mips in its chain"),
+        integer("region_width", "Width of a region, in mip 0", "texels"),
+        integer("region_height", "Height of a region, in mip 0", "texels"),
+        integer("map_width", "Regions in a row of its map"),
+        integer("map_height", "Rows of regions in its map"),
+        integer("first_region", "Its top left region; the others follow, row by row", "id"),
+    ),
+)
+
+
+def _feedback_problems(feedback: xr.Dataset) -> Iterator[str]:
+    """Leaves the values of `min_mip` unread: consumers limit them to each texture's mips."""
+    if not feedback.indexes["frame"].is_monotonic_increasing:
+        yield "frames must be in increasing order"
+    if problems := list(texture_problems(feedback)):
+        yield from problems
+        return
+    first, counts = feedback["texture_first_region"].values, _region_counts(feedback)
+    start = positions(feedback, "region", first)
+    last = positions(feedback, "region", first + counts - 1)
+    broken = (start < 0) | (last - start != counts - 1)
+    if not feedback.indexes["region"].is_monotonic_increasing:
+        yield "regions must be in increasing order"
+    yield from row_problem(feedback, "texture", broken, "lacks some of its regions")
+
+
+def texture_problems(data: xr.Dataset) -> Iterator[str]:
+    """What is wrong with the `texture` table of a Feedback or a Run."""
+    columns = ("region_width", "region_height", "map_width", "map_height")
+    grids = zip(*(data[f"texture_{name}"].values.tolist() for name in columns), strict=True)
+    for id_, row, grid in zip(data["texture"].values, _texture_rows(data), grids, strict=True):
+        try:
+            texture = Texture(row[0], row[1], row[2], mips=row[3])
+            rows, columns_ = texture.map_shape(texture.checked_region(grid[:2], oversize=True))
+        except InputError as error:
+            yield f"texture {id_} is impossible: {error.problem}"
+            return
+        if (columns_, rows) != grid[2:]:
+            yield f"texture {id_} needs a map {columns_} regions wide and {rows} high"
+            return
+
+
+FEEDBACK = Schema(
+    "feedback",
+    (
+        Table("frame", "A frame that was drawn, by its number", ()),
+        TEXTURE,
+        Table("region", "A cell of one texture's MinMip map", ()),
+    ),
+    variables=(
+        Field(
+            "min_mip",
+            "The finest mip asked for in the region; 255 if it was not sampled",
+            "mip",
+            np.uint8,
+            NOT_SAMPLED,
+            dims=("frame", "region"),
+        ),
+        Field(
+            "region_used",
+            "MipRegionUsed: in the region at (x, y), bit m is cell (x >> m, y >> m) of mip m",
+            "bits",
+            np.uint32,
+            0,
+            optional=True,
+            dims=("frame", "region"),
+        ),
+        Field(
+            "reported",
+            "Whether the texture's map was read back in this frame. If not, its values say "
+            "nothing. Without this variable, every texture reported in every frame",
+            "boolean",
+            np.bool_,
+            True,
+            optional=True,
+            dims=("frame", "texture"),
+        ),
+    ),
+    attributes={
+        "verdict": "What the frames ask for, in a sentence",
+        "simulated": "How it was simulated; absent if it was recorded on a GPU",
+        "scene": "The name of the scene that it was simulated from",
+        "parameters": "The options of the simulation, as JSON",
+    },
+    version=1,
+    rules=_feedback_problems,
+)
+
+
+def texture_columns(textures: Sequence[Texture], regions: Sequence[Region]) -> dict[str, Any]:
+    """The `texture` table for these textures, each with its (width, height) of a region."""
+    shapes = [texture.map_shape(region) for texture, region in zip(textures, regions, strict=True)]
+    counts = np.array([rows * columns for rows, columns in shapes], np.int64)
+    return {
+        "name": [texture.name or f"texture {i}" for i, texture in enumerate(textures)],
+        "format": [texture.format for texture in textures],
+        "width": [texture.width for texture in textures],
+        "height": [texture.height for texture in textures],
+        "mips": [texture.mips for texture in textures],
+        "region_width": [region[0] for region in regions],
+        "region_height": [region[1] for region in regions],
+        "map_width": [shape[1] for shape in shapes],
+        "map_height": [shape[0] for shape in shapes],
+        "first_region": np.cumsum(counts) - counts,
+    }
+
+
+def build_feedback(
+    textures: Sequence[Texture],
+    regions: Sequence[Region],
+    min_mip: NDArray[np.uint8] | xr.Variable,
+    *,
+    region_used: NDArray[np.uint32] | xr.Variable | None = None,
+    reported: Mask | None = None,
+    frames: Any = None,
+    attrs: Mapping[str, Any] | None = None,
+) -> xr.Dataset:
+    """A Feedback. For a lazy `min_mip`, pass a variable from `dx12lab.model.frames`."""
+    frame_count, region_count = min_mip.shape
+    given = {"min_mip": min_mip, "region_used": region_used, "reported": reported}
+    return FEEDBACK.build(
+        {
+            "frame": {"id": np.arange(frame_count) if frames is None else frames},
+            "texture": texture_columns(textures, regions),
+            "region": {"id": np.arange(region_count)},
+        },
+        variables={name: values for name, values in given.items() if values is not None},
+        attrs=attrs,
+    )
+
+
+def textures_of(data: xr.Dataset) -> list[Texture]:
+    """The rows of the `texture` table of a Feedback or a Run."""
+    return [
+        Texture(width, height, format, mips=mips, name=name)
+        for width, height, format, mips, name in _texture_rows(data)
+    ]
+
+
+def regions_of(data: xr.Dataset) -> list[Region]:
+    """Each texture's (width, height) of a region."""
+    sides = (data[f"texture_region_{side}"].values.tolist() for side in ("width", "height"))
+    return list(zip(*sides, strict=True))
+
+
+def region_starts(feedback: xr.Dataset) -> Integers:
+    """The position along `region` at which each texture's map starts."""
+    return positions(feedback, "region", feedback["texture_first_region"].values)
+
+
+def find_texture(data: xr.Dataset, texture: int | str) -> int:
+    """The position of the texture with this id or name."""
+    names = data["texture_name"].values.tolist()
+    keys = names if isinstance(texture, str) else data["texture"].values.tolist()
+    if texture not in keys:
+        raise InputError(
+            f"There is no texture {texture!r}",
+            remedy=f"Give an id, or a name such as {', '.join(map(repr, names[:5]))}.",
+        )
+    return keys.index(texture)
+
+
+def texture_map(feedback: xr.Dataset, frame: int, texture: int) -> NDArray[np.uint8]:
+    """One MinMip map as (y, x). `frame` and `texture` are positions, not ids."""
+    rows, columns = (int(feedback[f"texture_map_{s}"].values[texture]) for s in ("height", "width"))
+    start = int(region_starts(feedback)[texture])
+    cells = feedback.variables["min_mip"][frame, start : start + rows * columns]
+    return cells.values.reshape(rows, columns)
+
+
+@dataclass(frozen=True)
+class FrameBlock:
+    """Consecutive frames, in memory. The arrays may be the Dataset's own: do not write to them."""
+
+    start: int  # the position of the first frame
+    min_mip: NDArray[np.uint8]  # (frame, region), contiguous
+    reported: Mask  # (frame, texture), contiguous
+
+
+def frame_blocks(feedback: xr.Dataset, block_frames: int | None = None) -> Iterator[FrameBlock]:
+    """All frames, `block_frames` at a time; by default, as many as fit in 64 MiB."""
+    sizes = feedback.sizes
+    for block in block_slices(sizes["frame"], sizes["region"], block_frames):
+        min_mip = np.ascontiguousarray(feedback.variables["min_mip"][block].values)
+        if "reported" in feedback:
+            reported = np.ascontiguousarray(feedback.variables["reported"][block].values)
+        else:
+            reported = np.ones((len(min_mip), sizes["texture"]), np.bool_)
+        yield FrameBlock(block.start, min_mip, reported)
+
+
+def _texture_rows(data: xr.Dataset) -> Iterator[tuple[Any, ...]]:
+    names = ("width", "height", "format", "mips", "name")
+    return zip(*(data[f"texture_{name}"].values.tolist() for name in names), strict=True)
+
+
+def _region_counts(data: xr.Dataset) -> Integers:
+    return data["texture_map_width"].values * data["texture_map_height"].values
