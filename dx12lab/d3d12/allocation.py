@@ -51,9 +51,14 @@ class CombinedInfo(NamedTuple):
 
 
 def allocation_info(
-    desc: ResourceDesc, *, size: Any = -1, msaa_64kib: bool = False, strict: bool = True
+    desc: ResourceDesc,
+    *,
+    size: Any = -1,
+    committed: bool = False,
+    msaa_64kib: bool = False,
+    strict: bool = True,
 ) -> AllocationInfo:
-    """The size and alignment of a placed resource, as GetResourceAllocationInfo gives them.
+    """The size and alignment of a resource, as GetResourceAllocationInfo gives them.
 
     Buffer sizes and default alignments are exact. A texture's size is an estimate: whole tiles
     for the mips that fill one, plus the unpadded rest. Tight alignment is taken at its worst.
@@ -61,6 +66,8 @@ def allocation_info(
     Args:
         desc: One description or many.
         size: The size that a device reported, which always wins; -1 where there is none.
+        committed: It has a heap of its own, so even tight alignment is at least 4 KiB. The
+            size is then nominal, since a driver may pack committed resources together.
         msaa_64kib: Grant 64 KiB on request to multisampled textures of any size, as current
             drivers do. The documented rule grants it only up to 4 MiB.
         strict: Raise an InputError that names the rule if Direct3D would refuse a description.
@@ -70,7 +77,8 @@ def allocation_info(
     problems = first_broken(_placed_rules(resources, msaa_64kib), resources.shape)
     if strict:
         refuse(problems)
-    alignment = np.where(problems == "", _granted_alignment(resources), -1)
+    granted = np.maximum(_granted_alignment(resources), SMALL_ALIGNMENT if committed else 1)
+    alignment = np.where(problems == "", granted, -1)
     known = (problems == "") & (resources.is_buffer | (resources.format.block_bytes > 0))
     with np.errstate(over="ignore"):  # only refused descriptions can overflow
         needed = np.where(resources.is_buffer, resources.width, _texture_bytes(resources))
@@ -78,7 +86,7 @@ def allocation_info(
         payload = np.where(known, _payload(resources), -1)
     reported = byte_counts(size, "size")
     final = np.where(reported >= 0, reported, estimate)
-    inexact = ~resources.is_buffer | _is_tight(resources)
+    inexact = ~resources.is_buffer | _is_tight(resources) | committed
     return AllocationInfo(
         size=plain(final),
         alignment=plain(np.broadcast_to(alignment, final.shape)),
