@@ -1,0 +1,250 @@
+"""What a line says of a heap or resource, worked out once for each distinct description."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from dx12lab import d3d12
+from dx12lab._errors import InputError
+from dx12lab._units import MAX_BYTES
+from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT, SMALL_ALIGNMENT
+from dx12lab.d3d12.flags import HEAP_FLAGS, RESOURCE_FLAGS, TARGET_FLAGS
+from dx12lab.model.log import events, words
+from dx12lab.model.rows import align_up
+
+# The short name of a rule, and how it was broken.
+Faults = tuple[tuple[str, str], ...]
+
+_TEXTURES = ("texture1d", "texture2d", "texture3d")
+_TIGHT = RESOURCE_FLAGS["tight_alignment"]
+_CLEARABLE = TARGET_FLAGS | RESOURCE_FLAGS["unordered_access"]
+_STATED = attrgetter(
+    *("kind", "flags", "alignment", "height", "depth_or_array_size"),
+    *("mip_levels", "samples", "format", "layout"),
+)
+
+
+class Description(Struct, eq=False, kw_only=True):
+    """A resource, but for its reported size. Buffers of every width share one."""
+
+    index: int = -1
+    kind: str
+    flags: int
+    alignment: int
+    width: int
+    height: int
+    depth_or_array_size: int
+    mip_levels: int
+    samples: int
+    format: str
+    layout: int
+    reserved: bool
+    reported: bool  # a device gave the size and alignment, so they are beyond doubt
+    least_alignment: int = 1  # what the offset needs, even if the alignment is not recorded
+    size: int = -1
+    payload: int = -1
+    estimated: bool = False
+    faults: Faults = ()
+
+    @property
+    def clearable(self) -> bool:
+        return bool(self.flags & _CLEARABLE)  # unknown flags have every bit
+
+    @property
+    def complete(self) -> bool:
+        return self.kind == "buffer" or bool(
+            self.kind in _TEXTURES and self.format and self.width >= 0
+        )
+
+
+class HeapDescription(Struct, eq=False):
+    index: int
+    type: str
+    flags: int
+    alignment: int
+    segment: int
+    resident: bool
+    faults: Faults
+
+
+class Descriptions:
+    """`d3d12` takes as long for one description as for a thousand, so a description that is new
+    is worked out together with all the new ones in `upcoming`."""
+
+    def __init__(self, header: events.Header) -> None:
+        self._header = header
+        self.upcoming: Sequence[events.Event] = ()
+        self.resources: list[Description] = []
+        self.heaps: list[HeapDescription] = []
+        self._resources: dict[Any, Description] = {}
+        self._heaps: dict[Any, HeapDescription] = {}
+        self._admitted: dict[Any, Faults] = {}
+
+    def resource(self, event: events.Creation) -> tuple[Description, int]:
+        """The description, and the size that was reported or follows from it."""
+        key = _key(event)
+        description = self._resources.get(key) or self._learn(key, event)
+        if event.size >= 0:
+            return description, event.size
+        if description.kind == "buffer" and event.width >= 0:
+            size = align_up(event.width, max(description.alignment, 1))
+            return description, min(size, MAX_BYTES)
+        if description.size < 0:
+            raise InputError(
+                " ".join(["The size is not given.", *(text for _, text in description.faults)]),
+                remedy='Add "size", or a description with "kind", "width", "height" and "format".',
+            )
+        return description, description.size
+
+    def heap(self, event: events.Heap) -> HeapDescription:
+        key = (event.type, event.flags, event.segment, event.alignment, False)
+        return self._heaps.get(key) or self._learn_heap(*key)
+
+    def committed_heap(self, event: events.Committed) -> HeapDescription:
+        key = (event.type, event.heap_flags, event.segment, -1, True)
+        return self._heaps.get(key) or self._learn_heap(*key)
+
+    def misplaced(self, resource: Description, heap: HeapDescription) -> Faults:
+        """Why such a heap cannot hold such a resource."""
+        key = (resource.kind, resource.flags, resource.least_alignment, heap.index)
+        faults = self._admitted.get(key)
+        if faults is None:
+            faults = self._admitted[key] = tuple(_admission_faults(resource, heap))
+        return faults
+
+    def _learn(self, key: Any, event: events.Creation) -> Description:
+        new = {key: _as_stated(event)}
+        for other in self.upcoming:
+            if isinstance(other, events.Creation):
+                other_key = _key(other)
+                if other_key not in self._resources and other_key not in new:
+                    with suppress(InputError):  # raised again when its line is reached
+                        new[other_key] = _as_stated(other)
+        for reserved in (False, True):
+            if group := [d for d in new.values() if d.complete and d.reserved == reserved]:
+                _apply_rules(group, reserved=reserved)
+        for description in new.values():
+            description.index = len(self.resources)
+            description.least_alignment = _least_alignment(description)
+            self.resources.append(description)
+        self._resources |= new
+        return new[key]
+
+    def _learn_heap(
+        self, type_: Any, flags: Any, segment: Any, alignment: int, committed: bool
+    ) -> HeapDescription:
+        word, bits = words.heap_type(type_), words.heap_bits(flags)
+        problem = not committed and d3d12.heap_problem(
+            1, alignment=max(alignment, 0), flags=bits, tier=self._header.heap_tier or 2
+        )
+        memory = d3d12.heap_memory(word) if segment is None else words.memory(segment)
+        description = HeapDescription(
+            len(self.heaps),
+            word,
+            bits,
+            alignment or DEFAULT_ALIGNMENT,
+            words.segment_id(memory, uma=self._header.uma),
+            resident=bits < 0 or not bits & HEAP_FLAGS["create_not_resident"],
+            faults=(("heap_description", problem.rstrip(".")),) if problem else (),
+        )
+        self.heaps.append(description)
+        self._heaps[type_, flags, segment, alignment, committed] = description
+        return description
+
+
+def _key(event: events.Creation) -> Any:
+    width = event.width if event.format else event.width < 0
+    return _STATED(event), width, event.size < 0, type(event) is events.Reserved
+
+
+def _as_stated(event: events.Creation) -> Description:
+    kind, format_ = words.kind(event.kind), words.format_name(event.format)
+    if kind in ("unknown", "texture") and format_ and event.height >= 0:
+        kind = "texture2d" if event.depth_or_array_size <= 1 else "texture"
+    return Description(
+        kind=kind,
+        flags=words.resource_bits(event.flags),
+        alignment=event.alignment or -1,
+        width=event.width if format_ else -1,
+        height=event.height,
+        depth_or_array_size=event.depth_or_array_size,
+        mip_levels=event.mip_levels,
+        samples=event.samples,
+        format=format_,
+        layout=words.layout(event.layout),
+        reserved=isinstance(event, events.Reserved),
+        reported=event.size >= 0,
+    )
+
+
+def _apply_rules(group: list[Description], *, reserved: bool) -> None:
+    """Fill in what Direct3D's rules say of complete descriptions."""
+    problems = d3d12.resource_problem(_as_desc(group), reserved=reserved, msaa_64kib=True)
+    for description, problem in zip(group, problems, strict=True):
+        if problem:
+            description.faults = (("resource_description", problem.rstrip(".")),)
+    if not (group := [description for description in group if not description.faults]):
+        return
+    desc = _as_desc(group)
+    info = d3d12.allocation_info(desc, msaa_64kib=True)
+    if reserved:
+        tiling = d3d12.tiling(desc)
+        size, alignment = tiling.total_tiles * d3d12.TILE_BYTES, [d3d12.TILE_BYTES] * len(group)
+        info = info._replace(size=size, alignment=np.array(alignment), estimated=tiling.estimated)
+    for description, *figures in zip(group, *(column.tolist() for column in info), strict=True):
+        size, alignment, payload, description.estimated = figures
+        if description.alignment < 0 and (reserved or not description.reported):
+            description.alignment = alignment
+        if description.kind != "buffer":
+            description.size, description.payload = size, payload
+        if description.mip_levels == 0:
+            depth = description.depth_or_array_size if description.kind == "texture3d" else 1
+            description.mip_levels = max(description.width, description.height, depth).bit_length()
+
+
+def _as_desc(group: list[Description]) -> d3d12.ResourceDesc:
+    def column(value: Callable[[Description], Any]) -> Any:
+        return np.array([value(description) for description in group])
+
+    def stated(name: str, default: int) -> Any:
+        values = column(attrgetter(name))
+        return np.where(values < 0, default, values)
+
+    samples = stated("samples", 1)
+    known = column(attrgetter("flags"))
+    flags = np.where(known < 0, (samples > 1) * RESOURCE_FLAGS["render_target"], known)
+    granted = column(attrgetter("reported")) | (flags & _TIGHT != 0)
+    return d3d12.ResourceDesc(
+        column(attrgetter("kind")),
+        stated("width", 1),
+        stated("height", 1),
+        column(lambda description: description.format or "UNKNOWN"),
+        depth_or_array_size=stated("depth_or_array_size", 1),
+        mip_levels=stated("mip_levels", 1),
+        samples=samples,
+        flags=flags,
+        layout=stated("layout", 0),
+        alignment=np.where(granted, 0, stated("alignment", 0)),
+    )
+
+
+def _least_alignment(description: Description) -> int:
+    if description.alignment > 0:
+        return description.alignment
+    if description.flags & _TIGHT or description.kind not in ("buffer", "texture", *_TEXTURES):
+        return 1  # unknown flags may hold that one
+    small = description.kind != "buffer" and not description.flags & TARGET_FLAGS
+    return SMALL_ALIGNMENT if small else DEFAULT_ALIGNMENT
+
+
+def _admission_faults(resource: Description, heap: HeapDescription) -> Iterable[tuple[str, str]]:
+    if not d3d12.heap_admits(resource.kind, resource.flags, heap_flags=heap.flags):
+        yield "heap_flags", "the heap's flags deny this category of resource"
+    if not d3d12.heap_admits(resource.kind, resource.flags, heap_type=heap.type):
+        yield "heap_type", f"{heap.type} memory holds only buffers that the GPU does not write to"
+    if 0 < heap.alignment < MSAA_ALIGNMENT == resource.least_alignment:
+        yield "heap_alignment", "a resource aligned to 4 MiB needs a heap aligned to 4 MiB"

@@ -1,0 +1,331 @@
+"""Heaps and resources: creating, moving, naming, evicting and releasing them."""
+
+from dx12lab._errors import InputError
+from dx12lab._units import format_bytes
+from dx12lab.model.log import events, tiles, words
+from dx12lab.model.log.descriptions import Description, HeapDescription
+from dx12lab.model.log.state import LIVE, LiveHeap, LiveResource, State
+
+
+def create_heap(state: State, event: events.Heap) -> None:
+    key, description = str(event.id), state.descriptions.heap(event)
+    address = words.address(event.address)
+    row = len(state.heap_keys)
+    if not event.size:
+        state.fault("heap_size", "A heap cannot have a size of 0", heap=row)
+    for rule, message in description.faults:
+        state.fault(rule, message, heap=row)
+    if key in state.live_heaps:
+        state.fault("id_reused", f"The id {key!r} is that of a heap not yet released", heap=row)
+        _let_go(state, state.live_heaps.pop(key))
+    heap = _add_heap(state, key, event.name, event.pool, event.size, description, committed=False)
+    state.live_heaps[key] = heap
+    if address is not None:
+        state.heap_addresses[row], heap.address_stated = address, True
+
+
+def create_placed(state: State, event: events.Placed) -> None:
+    description, size = state.descriptions.resource(event)
+    address = None if event.address is None else words.address(event.address)
+    heap = state.heap(event.heap)
+    if heap is not None:
+        row = len(state.resource_keys)
+        _check_place(state, row, event.name or event.id, description, size, heap, event.offset)
+    resource = _add_resource(state, event, description, size)
+    if heap is not None:
+        _place(state, resource, heap, event.offset, address)
+
+
+def create_alias(state: State, event: events.Alias) -> None:
+    description, size = state.descriptions.resource(event)
+    host, row = state.resource(event.host), len(state.resource_keys)
+    name = event.name or event.id
+    if host is not None and (host.heap is None or host.heap.committed):
+        message = f"{name!r} cannot alias {state.label(host.row)}, which is not placed in a heap"
+        state.fault("host_not_placed", message, row)
+        host = None
+    if host is None or host.heap is None:
+        _add_resource(state, event, description, size)
+        return
+    if (excess := event.offset + size - host.size) > 0:
+        message = (
+            f"{name!r} is {excess:,} bytes too large for its host {state.label(host.row)}; "
+            "let the larger of the two own the memory"
+        )
+        state.fault("does_not_fit", message, row, host.heap.row)
+    offset = host.offset + event.offset
+    _check_place(state, row, name, description, size, host.heap, offset, fit=excess <= 0)
+    _place(state, _add_resource(state, event, description, size), host.heap, offset, None)
+    state.hosts.add([row, host.row])
+
+
+def create_committed(state: State, event: events.Committed) -> None:
+    description, size = state.descriptions.resource(event)
+    heap_description = state.descriptions.committed_heap(event)
+    address, row = words.address(event.address), len(state.resource_keys)
+    faults = heap_description.faults + state.descriptions.misplaced(description, heap_description)
+    for rule, message in faults:
+        state.fault(rule, f"{event.name or event.id!r}: {message}", row)
+    resource = _add_resource(state, event, description, size)
+    _commit(state, resource, str(event.id), event.pool, heap_description, address)
+
+
+def create_reserved(state: State, event: events.Reserved) -> None:
+    resource = _add_resource(state, event, *state.descriptions.resource(event))
+    resource.runs = []
+    state.reserved.append(resource.row)
+
+
+def fail_to_create(state: State, event: events.Failed) -> None:
+    """A request that was refused lives for one event, and has no placement."""
+    row = _add_row(state, event, *state.descriptions.resource(event))
+    state.resources.set(row, "stop", state.event + 1)
+
+
+def move(state: State, event: events.Move) -> None:
+    source, address = state.resource(event.id), words.address(event.address)
+    if source is None:
+        return
+    name = state.resource_names[source.row] or event.id
+    if source.heap is None:
+        message = f"{name!r} has no place in a heap to move from; a reserved resource is remapped"
+        state.fault("move_not_placed", message, source.row)
+        return
+    key = str(event.id if event.to is None else event.to)
+    size = source.size if event.size < 0 else event.size
+    heap = source.heap if event.heap is None else state.heap(event.heap)
+    if heap is None:
+        return
+    if not heap.committed:
+        if event.offset < 0:
+            raise InputError('"move" needs "offset"', remedy="Add the destination's.")
+        _check_place(state, source.row, name, source.description, size, heap, event.offset)
+    at_once = key == str(event.id)
+    if not at_once and key in state.live_resources:
+        _reuse_id(state, key, source.row)
+
+    source.family = source.family or [source]
+    destination = LiveResource(source.row, size, source.description, family=source.family)
+    source.family.append(destination)
+    if heap.committed:
+        _commit(state, destination, key, state.heap_pools[heap.row], heap.description, address)
+    else:
+        _place(state, destination, heap, event.offset, address)
+    done = state.event if at_once else -1
+    state.move_of[destination.placement] = len(state.moves)
+    state.moves.add([destination.placement, source.placement, done, done])
+    state.live_resources[key] = destination
+    if at_once:
+        _destroy(state, source)
+
+
+def update_descriptors(state: State, event: events.Descriptors) -> None:
+    resource = state.resource(event.id)
+    if resource is not None and resource.family:
+        # Either end of the move may be named; descriptors go to the newest.
+        move_row = state.move_of.get(resource.family[-1].placement)
+        if move_row is not None and state.moves.get(move_row, "adopted") < 0:
+            state.moves.set(move_row, "adopted", state.event)
+
+
+def release(state: State, event: events.Release) -> None:
+    key = str(event.heap if event.id is None else event.id)
+    if event.id is not None and (resource := state.live_resources.pop(key, None)):
+        state.released[key] = resource.row
+        _destroy(state, resource)
+    elif heap := state.live_heaps.pop(key, None):
+        _let_go(state, heap)
+    elif event.id is not None and key in state.released:
+        row = state.released[key]
+        state.fault("double_release", f"{state.label(row)} is released twice", row)
+    else:
+        state.missing("heap" if event.id is None else "resource or heap", key)
+
+
+def set_name(state: State, event: events.Name) -> None:
+    found = _find(state, event)
+    if isinstance(found, LiveHeap):
+        state.heap_names[found.row] = event.name
+    elif found is not None:
+        if (before := state.resource_names[found.row]) and before != event.name:
+            state.renames.append((state.event, found.row, before))
+        state.resource_names[found.row] = event.name
+
+
+def evict(state: State, event: events.Evict) -> None:
+    heap = _pageable(state, event)
+    if heap is not None and heap.residency:
+        heap.residency -= 1
+        if not heap.residency:
+            _page_out(state, heap)
+
+
+def make_resident(state: State, event: events.MakeResident) -> None:
+    if (heap := _pageable(state, event)) is not None:
+        heap.residency += 1
+        _end_eviction(state, heap)
+
+
+def _find(state: State, event: events.OnObject) -> LiveResource | LiveHeap | None:
+    if event.id is None:
+        return state.heap(str(event.heap))
+    key = str(event.id)
+    found = state.live_resources.get(key) or state.live_heaps.get(key)
+    if found is None:
+        state.missing("resource or heap", key)
+    return found
+
+
+def _pageable(state: State, event: events.OnObject) -> LiveHeap | None:
+    found = _find(state, event)
+    if isinstance(found, LiveResource):
+        if found.heap is not None and found.heap.committed:
+            found = found.heap
+        elif (heap := state.live_heaps.get(str(event.id))) is not None:
+            found = heap
+        else:
+            message = f"{state.label(found.row)} is not committed, so its heap has the residency"
+            state.fault("residency_of_placed", message, found.row)
+            return None
+    state.residency_recorded |= found is not None
+    return found
+
+
+def _page_out(state: State, heap: LiveHeap) -> None:
+    heap.eviction, heap.reported_absent = len(state.evictions), False
+    state.evictions.add([heap.row, state.event, LIVE])
+    state.residency_recorded = True
+
+
+def _end_eviction(state: State, heap: LiveHeap) -> None:
+    if heap.eviction >= 0:
+        state.evictions.set(heap.eviction, "stop", state.event)
+        heap.eviction = -1
+
+
+def _check_place(
+    state: State,
+    row: int,
+    name: events.Id,
+    description: Description,
+    size: int,
+    heap: LiveHeap,
+    offset: int,
+    *,
+    fit: bool = True,
+) -> None:
+    if offset % description.least_alignment:
+        message = (
+            f"{name!r} is at offset {offset:,}, which is not a multiple of its alignment of "
+            f"{format_bytes(description.least_alignment)}"
+        )
+        state.fault("offset_alignment", message, row, heap.row)
+    if offset + size > heap.size and fit:
+        message = (
+            f"{name!r} reaches {offset + size - heap.size:,} bytes past the end of "
+            f"{state.heap_label(heap)}"
+        )
+        state.fault("does_not_fit", message, row, heap.row)
+    for rule, problem in state.descriptions.misplaced(description, heap.description):
+        message = f"{name!r} cannot lie in {state.heap_label(heap)}: {problem}"
+        state.fault(rule, message, row, heap.row)
+
+
+def _add_heap(
+    state: State,
+    key: str,
+    name: str,
+    pool: str,
+    size: int,
+    description: HeapDescription,
+    *,
+    committed: bool,
+) -> LiveHeap:
+    heap = LiveHeap(len(state.heap_keys), size, description, committed, int(not committed))
+    state.heaps.add([size, state.event, LIVE, committed, description.index])
+    state.heap_keys.append(key)
+    state.heap_names.append(name)
+    state.heap_pools.append(pool)
+    if not description.resident:
+        heap.residency = 0
+        _page_out(state, heap)
+    return heap
+
+
+def _add_resource(
+    state: State,
+    event: events.Placed | events.Alias | events.Committed | events.Reserved,
+    description: Description,
+    size: int,
+) -> LiveResource:
+    key, row = str(event.id), len(state.resource_keys)
+    for rule, message in description.faults:
+        state.fault(rule, f"{event.name or key!r}: {message}", row)
+    if key in state.live_resources:
+        _reuse_id(state, key, row)
+    _add_row(state, event, description, size)
+    resource = state.live_resources[key] = LiveResource(row, size, description)
+    return resource
+
+
+def _add_row(state: State, event: events.Creation, description: Description, size: int) -> int:
+    row = len(state.resource_keys)
+    state.resources.add([size, state.event, LIVE, description.index, event.payload, event.width])
+    state.resource_keys.append(str(event.id))  # type: ignore[attr-defined]
+    state.resource_names.append(event.name)
+    if event.pinned:
+        state.pinned.append(row)
+    if event.estimated or (event.size < 0 and description.estimated):
+        state.estimated.append(row)
+    return row
+
+
+def _reuse_id(state: State, key: str, row: int) -> None:
+    """A pointer comes back only once its object is gone, so that release was not logged."""
+    state.fault("id_reused", f"The id {key!r} is that of a resource not yet released", row)
+    _destroy(state, state.live_resources.pop(key))
+
+
+def _commit(
+    state: State,
+    resource: LiveResource,
+    key: str,
+    pool: str,
+    description: HeapDescription,
+    address: int | None,
+) -> None:
+    heap = _add_heap(state, key, "", pool, resource.size, description, committed=True)
+    _place(state, resource, heap, 0, address)
+
+
+def _place(
+    state: State, resource: LiveResource, heap: LiveHeap, offset: int, address: int | None
+) -> None:
+    resource.heap, resource.offset, resource.placement = heap, offset, len(state.placements)
+    state.placements.add([resource.row, heap.row, offset, resource.size, state.event, LIVE])
+    heap.references += 1
+    if address is not None and not heap.address_stated:
+        # Direct3D gives addresses to buffers only. If two disagree, the heap has no one range.
+        base = address - offset
+        if base < 0 or state.heap_addresses.setdefault(heap.row, base) != base:
+            state.heap_addresses[heap.row] = None
+
+
+def _destroy(state: State, resource: LiveResource) -> None:
+    if resource.heap is not None:
+        state.placements.set(resource.placement, "stop", state.event)
+        _let_go(state, resource.heap)
+    elif resource.runs:
+        tiles.cut(state, resource, 0, resource.runs[-1].end)
+    if resource.family:
+        resource.family.remove(resource)
+    if not resource.family:
+        state.resources.set(resource.row, "stop", state.event)
+
+
+def _let_go(state: State, heap: LiveHeap) -> None:
+    heap.references -= 1
+    if not heap.references:
+        state.heaps.set(heap.row, "stop", state.event)
+        _end_eviction(state, heap)
+        tiles.forget_heap(state, heap)

@@ -1,0 +1,151 @@
+"""What is known after some events: the objects that are live, and the rows written so far."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from dx12lab._errors import InputError
+from dx12lab.model.log.descriptions import Description, Descriptions, HeapDescription
+from dx12lab.model.log.events import Header, Id
+from dx12lab.model.rows import Integers
+
+LIVE = -1  # the stop of a row that has not ended
+
+
+class Rows:
+    """A growing table of integers, packed so that NumPy can copy it without visiting each."""
+
+    def __init__(self, *columns: str) -> None:
+        self.columns = {name: index for index, name in enumerate(columns)}
+        self.width = len(columns)
+        self.cells = array("q")
+        self.add = self.cells.fromlist
+
+    def __len__(self) -> int:
+        return len(self.cells) // self.width
+
+    def get(self, row: int, column: str) -> int:
+        return self.cells[row * self.width + self.columns[column]]
+
+    def set(self, row: int, column: str, value: int) -> None:
+        self.cells[row * self.width + self.columns[column]] = value
+
+    def to_arrays(self) -> dict[str, Integers]:
+        table = np.frombuffer(self.cells, np.int64).reshape(-1, self.width)
+        return {name: table[:, index].copy() for name, index in self.columns.items()}
+
+
+class LiveHeap(Struct, eq=False):
+    row: int
+    size: int
+    description: HeapDescription
+    committed: bool
+    # The program holds one, and so does each placed resource. A tile mapping holds none.
+    references: int = 1
+    residency: int = 1
+    eviction: int = -1
+    reported_absent: bool = False
+    address_stated: bool = False
+    tiled: "dict[LiveResource, None]" = {}  # an ordered set
+
+
+class Run(Struct, gc=False):
+    """Consecutive tiles of a reserved resource in one heap. With `reuse` all share one tile."""
+
+    tile: int
+    end: int
+    heap: LiveHeap
+    heap_tile: int
+    reuse: bool
+    mapped: int
+    placement: int = -1
+
+
+class LiveResource(Struct, eq=False, gc=False):
+    """One ID3D12Resource. The two ends of a move are two of these, with one `row`."""
+
+    row: int
+    size: int
+    description: Description
+    placement: int = -1
+    heap: LiveHeap | None = None
+    offset: int = 0
+    family: "list[LiveResource] | None" = None  # all that share the row, oldest first
+    runs: list[Run] | None = None  # of a reserved resource, by tile
+
+
+class State:
+    """With `strict`, a broken rule is an error; otherwise it is a finding.
+
+    Handlers report faults before they change anything, so a refused call leaves no trace.
+    """
+
+    def __init__(self, header: Header, *, strict: bool) -> None:
+        self.header, self.strict = header, strict
+        self.event = 0
+        self.descriptions = Descriptions(header)
+        self.live_heaps: dict[str, LiveHeap] = {}
+        self.live_resources: dict[str, LiveResource] = {}
+        self.released: dict[str, int] = {}  # the row of each released resource, by its id
+        self._strangers: set[str] = set()
+
+        self.heaps = Rows("size", "start", "stop", "committed", "description")
+        self.heap_keys: list[str] = []
+        self.heap_names: list[str] = []
+        self.heap_pools: list[str] = []
+        self.heap_addresses: dict[int, int | None] = {}
+        self.resources = Rows("size", "start", "stop", "description", "payload", "width")
+        self.resource_keys: list[str] = []
+        self.resource_names: list[str] = []
+        self.placements = Rows("resource", "heap", "offset", "size", "start", "stop")
+        self.accesses = Rows("event", "call", "resource", "before", "placement")
+        # What few rows have, by row.
+        self.pinned: list[int] = []
+        self.reserved: list[int] = []
+        self.estimated: list[int] = []
+        self.hosts = Rows("row", "host")
+        self.moves = Rows("row", "source", "copied", "adopted")
+        self.move_of: dict[int, int] = {}  # the row in `moves` of a destination placement
+        self.mappings = Rows("row", "tile", "mapped")
+        self.evictions = Rows("heap", "start", "stop")
+        self.residency_recorded = False
+        self.readings = Rows("event", "segment", "budget", "usage")
+        self.frame_ends = Rows("event")
+        self.submissions = Rows("event")
+        self.markers: list[tuple[Any, ...]] = []
+        self.renames: list[tuple[Any, ...]] = []
+        self.findings: list[tuple[Any, ...]] = []
+
+    def fault(self, rule: str, message: str, resource: int = -1, heap: int = -1) -> None:
+        if self.strict:
+            raise InputError(f"{message} (rule: {rule})")
+        self.findings.append((self.event, resource, heap, rule, f"{message}."))
+
+    def resource(self, id_: Id) -> LiveResource | None:
+        """The live resource with this id; if there is none, that is a fault."""
+        found = self.live_resources.get(str(id_))
+        if found is None:
+            self.missing("resource", str(id_))
+        return found
+
+    def heap(self, id_: Id) -> LiveHeap | None:
+        found = self.live_heaps.get(str(id_))
+        if found is None:
+            self.missing("heap", str(id_))
+        return found
+
+    def missing(self, what: str, key: str) -> None:
+        if what != "heap" and key in self.released:
+            row = self.released[key]
+            self.fault("use_after_release", f"{self.label(row)} is used after its release", row)
+        elif key not in self._strangers:  # once is enough for a back buffer used in every frame
+            self.fault("unknown_id", f"No live {what} has the id {key!r}")
+            self._strangers.add(key)
+
+    def label(self, row: int) -> str:
+        return repr(self.resource_names[row] or self.resource_keys[row])
+
+    def heap_label(self, heap: LiveHeap) -> str:
+        return f"heap {self.heap_names[heap.row] or self.heap_keys[heap.row]!r}"

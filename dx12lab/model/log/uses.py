@@ -1,0 +1,122 @@
+"""Barriers and the GPU's uses of resources. Whether they are safe is for `aliasing` to judge."""
+
+from dx12lab.model.log import events
+from dx12lab.model.log.state import LiveResource, State
+
+# The `kind` and `op` of an access, by the code that is stored.
+CALLS = (
+    *(("barrier", "legacy"), ("barrier", "enhanced"), ("barrier", "retire")),
+    *(("initialise", "clear"), ("write", "clear")),
+    *(("initialise", "discard"), ("write", "discard")),
+    *(("initialise", "copy"), ("write", "copy"), ("read", "copy")),
+    *(("read", "use"), ("write", "use")),
+)
+_LEGACY, _ENHANCED, _RETIRE = 0, 1, 2
+_CLEAR, _DISCARD, _COPY_INTO = 3, 5, 7  # each is followed by its partial form
+_COPY_FROM, _READ, _WRITE = 9, 10, 11
+
+
+def barrier(state: State, event: events.Barrier) -> None:
+    before = None if event.before is None else state.resource(event.before)
+    after = None if event.after is None else state.resource(event.after)
+    if after is None and (event.after is not None or (event.before is not None and not before)):
+        return  # a barrier on something unknown must not pass for one on everything
+    enhanced = event.enhanced or event.discard
+    if enhanced and before is not None:
+        state.accesses.add([state.event, _RETIRE, -1, before.row, before.placement])
+        if after is None:
+            return
+        before = None
+    named = after or before
+    state.accesses.add(
+        [
+            state.event,
+            _ENHANCED if enhanced else _LEGACY,
+            after.row if after else -1,
+            before.row if before else -1,
+            named.placement if named else -1,
+        ]
+    )
+    if event.discard and after is not None:
+        state.accesses.add([state.event, _DISCARD, after.row, -1, after.placement])
+
+
+def retire(state: State, event: events.Retire) -> None:
+    if resource := state.resource(event.id):
+        state.accesses.add([state.event, _RETIRE, -1, resource.row, resource.placement])
+
+
+def clear(state: State, event: events.Clear) -> None:
+    if resource := state.resource(event.id):
+        if not resource.description.clearable:
+            message = (
+                f"{state.label(resource.row)} cannot be cleared without one of the flags "
+                "render_target, depth_stencil and unordered_access"
+            )
+            state.fault("clear_needs_flag", message, resource.row)
+        _use(state, resource, _CLEAR + event.partial)
+
+
+def discard(state: State, event: events.Discard) -> None:
+    if resource := state.resource(event.id):
+        _use(state, resource, _DISCARD + event.partial)
+
+
+def read(state: State, event: events.Read) -> None:
+    if resource := state.resource(event.id):
+        _use(state, resource, _READ)
+
+
+def write(state: State, event: events.Write) -> None:
+    if resource := state.resource(event.id):
+        _use(state, resource, _WRITE)
+
+
+def copy(state: State, event: events.Copy) -> None:
+    source = None if event.src is None else state.resource(event.src)
+    destination = state.resource(event.dst)
+    if not event.cpu:
+        _check_copy(state, source, destination, partial=event.partial)
+    if destination is not None:
+        _check_resident(state, destination)
+    if source is not None:
+        _use(state, source, _COPY_FROM)
+    if destination is not None:
+        _use(state, destination, _COPY_INTO + event.partial)
+        if (move := state.move_of.get(destination.placement)) is not None:
+            # The last copy from the source counts, or else the first from anywhere.
+            direct = source is not None and source.placement == state.moves.get(move, "source")
+            if direct or state.moves.get(move, "copied") < 0:
+                state.moves.set(move, "copied", state.event)
+
+
+def _check_copy(
+    state: State, source: LiveResource | None, destination: LiveResource | None, *, partial: bool
+) -> None:
+    if source is not None and source is destination and not partial:
+        state.fault("copy_to_itself", f"{state.label(source.row)} is copied to itself", source.row)
+    for resource, barred, role in (
+        (source, "READBACK", "source"),
+        (destination, "UPLOAD", "destination"),
+    ):
+        if resource and resource.heap and resource.heap.description.type == barred:
+            message = (
+                f"{state.label(resource.row)} lies in {barred} memory, so it cannot be the {role} "
+                "of a copy by the GPU"
+            )
+            state.fault("copy_direction", message, resource.row, resource.heap.row)
+
+
+def _use(state: State, resource: LiveResource, call: int) -> None:
+    if state.residency_recorded:
+        _check_resident(state, resource)
+    state.accesses.add([state.event, call, resource.row, -1, resource.placement])
+
+
+def _check_resident(state: State, resource: LiveResource) -> None:
+    # A use of a reserved resource may touch any of its tiles or none, so it proves nothing.
+    heap = resource.heap
+    if heap is not None and not heap.residency and not heap.reported_absent:
+        message = f"{state.label(resource.row)} is used while its memory is evicted"
+        state.fault("not_resident", message, resource.row, heap.row)
+        heap.reported_absent = True

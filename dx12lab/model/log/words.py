@@ -1,0 +1,119 @@
+"""The values that a line may give for Direct3D's enumerations, flags and addresses."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from dx12lab import d3d12
+from dx12lab._errors import InputError
+from dx12lab.d3d12.flags import DIMENSIONS, HEAP_TYPES, LAYOUTS, heap_flags, resource_flags
+from dx12lab.model.log.events import Flags, Word
+from dx12lab.model.vocabulary import RESOURCE_KINDS
+
+# The name and kind of each segment, by its id.
+SEGMENTS = (("L1", "video"), ("L0", "system"), ("unknown", "unknown"))
+
+_PREFIX = re.compile("^d3d12(heaptype|resourcedimension|texturelayout|memorypool)")
+_NUMBER = re.compile(r"0x[0-9a-f]{1,16}|[0-9]{1,20}")
+_SHORT_FLAGS = {"rt": "render_target", "ds": "depth_stencil", "uav": "unordered_access"}
+_MEMORY: dict[Any, str] = {
+    **dict.fromkeys(("video", "local", "l1", "dxgimemorysegmentgrouplocal"), "video"),
+    **dict.fromkeys(("system", "nonlocal", "l0", "dxgimemorysegmentgroupnonlocal"), "system"),
+}
+
+
+@lru_cache(4096)
+def plain(text: str) -> str:
+    """Spellings are compared without case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]", "", text).lower()
+
+
+def _by_spelling(names: tuple[str, ...], numbered: tuple[str, ...]) -> dict[Any, str]:
+    return {plain(name): name for name in names} | dict(enumerate(numbered))
+
+
+_KINDS = _by_spelling(RESOURCE_KINDS, DIMENSIONS)
+_TYPES = _by_spelling(HEAP_TYPES, HEAP_TYPES)
+_LAYOUTS = _by_spelling(LAYOUTS, LAYOUTS)
+
+
+def kind(value: Word | None) -> str:
+    return "unknown" if value is None else _choose("kind of resource", value, _KINDS)
+
+
+def heap_type(value: Word) -> str:
+    return _choose("heap type", value, _TYPES)
+
+
+def layout(value: Word | None) -> int:
+    return -1 if value is None else LAYOUTS.index(_choose("texture layout", value, _LAYOUTS))
+
+
+def memory(value: Word) -> str:
+    return _choose("segment", value, _MEMORY)
+
+
+def segment_id(memory: str, *, uma: bool) -> int:
+    """With unified memory, everything lies in L0."""
+    return [kind for _, kind in SEGMENTS].index("system" if uma else memory)
+
+
+@lru_cache(1024)
+def format_name(value: Word | None) -> str:
+    """Empty for none. A number that is newer than `d3d12.FORMATS` is no reason to refuse a log."""
+    if value in (None, "") or (isinstance(value, int) and value not in _FORMAT_NUMBERS):
+        return ""
+    name = d3d12.format_info(value).name
+    return "" if name == "UNKNOWN" else name
+
+
+_FORMAT_NUMBERS = frozenset(each.value for each in d3d12.FORMATS.values())
+
+
+def resource_bits(flags: Flags | None) -> int:
+    return _bits(flags, resource_flags)
+
+
+def heap_bits(flags: Flags | None) -> int:
+    return _bits(flags, heap_flags)
+
+
+def address(value: Word | None) -> int | None:
+    """A GPU address. Direct3D gives 0 for a texture, which means that there is none."""
+    if value is None:
+        return None
+    number = _number(value)
+    if number is None or not 0 <= number < 2**64:
+        raise InputError(
+            f"The address {value!r:.60} is not a 64-bit number",
+            remedy='Give an integer, or text such as "0x7f0000".',
+        )
+    return number if 0 < number < 2**64 - 1 else None
+
+
+@lru_cache(1024)
+def _bits(flags: Flags | None, by_name: Callable[[Any], int]) -> int:
+    if flags is None:
+        return -1
+    if not isinstance(flags, tuple) and (number := _number(flags)) is not None:
+        if not 0 <= number < 2**32:
+            raise InputError(f"The flags {flags!r:.60} are out of range", remedy="Give 32 bits.")
+        return number
+    names = re.findall(r"[^|,\s]+", "|".join(flags) if isinstance(flags, tuple) else str(flags))
+    return by_name([_SHORT_FLAGS.get(name.lower(), name) for name in names])
+
+
+def _number(value: Word) -> int | None:
+    if isinstance(value, int):
+        return value
+    text = value.strip().lower()
+    return int(text, 16 if "x" in text else 10) if _NUMBER.fullmatch(text) else None
+
+
+def _choose(what: str, value: Word, choices: Mapping[Any, str]) -> str:
+    found = choices.get(value if isinstance(value, int) else _PREFIX.sub("", plain(value)))
+    if found is None:
+        listed = ", ".join(dict.fromkeys(word for word in choices.values() if word != "unknown"))
+        raise InputError(f"There is no {what} {value!r:.60}", remedy=f"Choose from {listed}.")
+    return found
