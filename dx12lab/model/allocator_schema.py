@@ -1,7 +1,25 @@
-"""The optional tables of a Capture that describe an allocator rather than Direct3D."""
+"""The optional tables and attributes of a Capture that describe an allocator, not Direct3D."""
 
-from dx12lab.model.schema import Table, bits, boolean, byte_count, reference, text, word
+from dx12lab.model.schema import (
+    Table,
+    bits,
+    boolean,
+    byte_count,
+    integer,
+    reference,
+    text,
+    word,
+)
 from dx12lab.model.vocabulary import HEAP_FLAGS, HEAP_TYPES
+
+ALGORITHMS = ("tlsf", "linear")
+STRATEGIES = ("default", "min_memory", "min_time", "min_offset")
+REQUEST_FLAGS = {"committed": 1, "never_allocate": 2, "within_budget": 4, "upper_address": 8}
+
+# Why a resource cannot move. One that has several reasons is given the first.
+OBSTACLES = ("cpu_heap", "linear", "tiles", "aliased", "moving", "pinned", "limit")
+# Why idle bytes remain: an obstacle, or one of these.
+LEFTOVERS = ("remainder", "sizes", "strategy", "goal")
 
 _POOL = Table(
     "pool",
@@ -13,8 +31,90 @@ _POOL = Table(
         bits("flags", "D3D12_HEAP_FLAGS of its heaps", HEAP_FLAGS),
         byte_count("block_size", "Largest heap that it creates"),
         boolean("custom", "The program created it; it is not one of the default pools"),
+        # A dump shows none of the rest.
+        word("algorithm", "How it places within a heap", ALGORITHMS, optional=True),
+        boolean("fixed_size", "Every heap has the block size", optional=True),
+        integer("min_blocks", "Heaps that it keeps even when empty", optional=True),
+        integer("max_blocks", "Most heaps that it may have; -1 for no limit", optional=True),
+        byte_count("min_alignment", "Alignment that every request is raised to", optional=True),
+    ),
+    optional=True,
+)
+_REQUEST = Table(
+    "request",
+    "What was asked of the allocator for a resource, beyond its size and alignment",
+    (
+        reference("resource", "resource", "Resource asked for"),
+        word("type", "D3D12_HEAP_TYPE asked for", HEAP_TYPES),
+        text("pool", "Pool asked for; empty for the default one"),
+        bits("flags", "Allocation flags", REQUEST_FLAGS),
+        word("strategy", "Strategy asked for; default leaves it to the replay", STRATEGIES),
+    ),
+    optional=True,
+)
+# With "hole", this is the state that a dump leaves out and that D3D12MA's next moves depend on.
+_BLOCK = Table(
+    "block",
+    "A heap's place in its pool's list at one event; rows are in the order of the list",
+    (
+        reference("event", "event", "When"),
+        reference("heap", "heap", "The heap"),
+        boolean("has_spare", "Its pool believes that it holds an empty heap in reserve"),
+    ),
+    optional=True,
+)
+_HOLE = Table(
+    "hole",
+    "A free range at one event; within a heap and size class, rows are in the order of search",
+    (
+        reference("event", "event", "When"),
+        reference("heap", "heap", "Heap that the range lies in"),
+        byte_count("offset", "Start of the range in the heap"),
+    ),
+    optional=True,
+)
+_REBIND = Table(
+    "rebind",
+    "A resource that a defragmentation moves, so that its descriptors need rebuilding",
+    (reference("resource", "resource", "The resource"), integer("moves", "Times that it moves")),
+    optional=True,
+)
+_OBSTACLE = Table(
+    "obstacle",
+    "A resource that a defragmentation cannot move",
+    (reference("resource", "resource", "The resource"), word("reason", "Why not", OBSTACLES)),
+    optional=True,
+)
+_BLOCKER = Table(
+    "blocker",
+    "Bytes that are still idle after a defragmentation, by cause; they add up to all idle bytes",
+    (
+        reference("event", "event", "The last event of the defragmentation"),
+        text("pool", "Pool that holds them"),
+        word("reason", "Why they were not released", (*LEFTOVERS, *OBSTACLES)),
+        byte_count("bytes", "How many"),
     ),
     optional=True,
 )
 
-ALLOCATOR_TABLES = (_POOL,)
+ALLOCATOR_TABLES = (_POOL, _REQUEST, _BLOCK, _HOLE, _REBIND, _OBSTACLE, _BLOCKER)
+
+# The headline figures, which are attributes of the Capture that the function returns.
+REPLAY_FIGURES = (
+    byte_count("peak_heap_bytes", "Most heap bytes at any event"),
+    integer("peak_heap_count", "Most heaps at any event, committed ones included"),
+    integer("heaps_created", "Heaps created, committed ones included"),
+    integer("committed_count", "Requests that got a heap of their own"),
+    integer("failures", "Requests that could not be placed"),
+)
+DEFRAGMENT_FIGURES = (
+    byte_count("released_bytes", "Heap bytes at the start less heap bytes at the end"),
+    byte_count("copied_bytes", "Bytes copied, counting a resource each time that it moves"),
+    integer("move_count", "Copies made"),
+    integer("passes", "Passes that contain moves"),
+    integer("heaps_released", "Heaps destroyed"),
+    integer("heaps_created", "Heaps created"),
+    byte_count("peak_heap_bytes", "Most heap bytes at any event"),
+    byte_count("final_heap_bytes", "Heap bytes at the end"),
+    byte_count("lower_bound_bytes", "Heap bytes that no plan of this kind can end below"),
+)

@@ -1,0 +1,1 @@
+"""Defragmentation: plans that a GPU could carry out, pass by pass."""

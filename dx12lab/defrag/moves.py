@@ -1,0 +1,125 @@
+"""The moves in a history, whether it was planned or recorded."""
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.model.rows import Integers, positions, take
+from dx12lab.model.schema import Schema, Table, byte_count, event_number, integer, reference, text
+from dx12lab.model.validation import require
+
+_MOVE = Table(
+    "move",
+    "One copy of a resource to a new place; its id is that of the destination placement",
+    (
+        integer("pass", "Pass that it belongs to, counted from 1", "pass"),
+        reference("resource", "resource", "Resource moved"),
+        text("name", "Name of the resource"),
+        byte_count("size", "Bytes copied"),
+        text("pool", "Pool of the destination"),
+        reference("source", "placement", "Placement that it was copied from"),
+        reference("source_heap", "heap", "Heap that it leaves"),
+        text("source_key", "The source file's id for that heap"),
+        byte_count("source_offset", "Where it was"),
+        reference("destination_heap", "heap", "Heap that it goes to"),
+        text("destination_key", "The source file's id for that heap"),
+        byte_count("destination_offset", "Where it goes"),
+        event_number("allocated", "When the destination was allocated"),
+        event_number("copied", "When the data was copied"),
+        event_number("adopted", "When descriptors were updated; -1 if that was not recorded"),
+        event_number("released", "When the source was released; -1 if it never was"),
+    ),
+)
+MOVES = Schema(
+    "moves",
+    (_MOVE,),
+    attributes={
+        "copied_bytes": "Bytes copied by all the moves",
+        "passes": "Passes that contain moves",
+        "abandoned": "Destinations that were allocated but never copied to; they have no row",
+        "verdict": "The answer in a sentence",
+    },
+)
+
+
+def moves(capture: xr.Dataset) -> xr.Dataset:
+    """The `move` table of a result of `defragment`, or of a log that records a defragmentation.
+
+    Rows are in the order in which their destinations were allocated. A new pass begins once a
+    source has been released, or with a new frame. A move that was given up before its copy, as
+    when the resource is destroyed during the pass, is counted in the attribute `abandoned`.
+    """
+    require(capture, "capture")
+
+    def placement(field: str, at: Integers) -> Integers:
+        name = f"placement_{field}"
+        return capture[name].values[at] if name in capture else np.full(len(at), -1)
+
+    sources = positions(capture, "placement", capture["placement_source"])
+    planned = np.flatnonzero(sources >= 0)
+    planned = planned[np.argsort(placement("start", planned), kind="stable")]
+    copy_field = "copied" if "placement_copied" in capture else "start"
+    new = planned[placement(copy_field, planned) >= 0]
+    old = sources[new]
+
+    def of_heap(field: str, at: Integers) -> np.ndarray:
+        heap = positions(capture, "heap", placement("heap", at))
+        return take(capture[f"heap_{field}"].values, heap, "")
+
+    allocated, released = placement("start", new), placement("stop", old)
+    resource = placement("resource", new)
+    move = {
+        "id": capture["placement"].values[new],
+        "pass": _number_passes(capture, allocated, released),
+        "resource": resource,
+        "name": take(capture["resource_name"].values, positions(capture, "resource", resource), ""),
+        "size": placement("size", new),
+        "pool": of_heap("pool", new),
+        "source": capture["placement"].values[old],
+        "allocated": allocated,
+        "copied": placement(copy_field, new),
+        "adopted": placement("adopted", new),
+        "released": np.where(released < capture.sizes["event"], released, -1),
+    }
+    for end, at in (("source", old), ("destination", new)):
+        move[f"{end}_heap"], move[f"{end}_key"] = placement("heap", at), of_heap("key", at)
+        move[f"{end}_offset"] = placement("offset", at)
+    figures = {
+        "copied_bytes": int(move["size"].sum()),
+        "passes": int(move["pass"].max(initial=0)),
+        "abandoned": len(planned) - len(new),
+    }
+    verdict = _verdict(len(new), int((move["released"] < 0).sum()), **figures)
+    kept = {name: capture.attrs.get(name) for name in ("source", "simulated")}
+    return MOVES.build({"move": move}, attrs=kept | figures | {"verdict": verdict})
+
+
+def _number_passes(capture: xr.Dataset, allocated: Integers, released: Integers) -> Integers:
+    framed = "event_frame" in capture
+    frames = capture["event_frame"].values[allocated] if framed else np.zeros_like(allocated)
+    numbers = []
+    number, ends, current = 0, -1, None
+    for start, stop, frame in zip(
+        *(a.tolist() for a in (allocated, released, frames)), strict=True
+    ):
+        # Between two dumps, a move is allocated and released at one event.
+        over = max(stop, start + 1)
+        if start >= ends or frame != current:
+            number, ends, current = number + 1, over, frame
+        ends = min(ends, over)
+        numbers.append(number)
+    return np.array(numbers, np.int64)
+
+
+def _verdict(count: int, unreleased: int, copied_bytes: int, passes: int, abandoned: int) -> str:
+    sentences = [
+        f"{counted(count, 'move')} copied {format_bytes(copied_bytes)} "
+        f"in {counted(passes, 'pass', 'passes')}."
+        if count
+        else "Nothing was moved."
+    ]
+    if abandoned:
+        sentences.append(f"{counted(abandoned, 'planned move')} never reached the copy.")
+    if unreleased:
+        sentences.append(f"{counted(unreleased, 'source is', 'sources are')} never released.")
+    return " ".join(sentences)
