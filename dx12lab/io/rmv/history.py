@@ -1,0 +1,150 @@
+"""Playing tokens in order. A virtual allocation is a heap, and a bind is a placement."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+
+from dx12lab.io.rmv import tokens
+from dx12lab.io.rmv.containers import text_of
+from dx12lab.io.rmv.descriptions import BUFFER, COMMAND_ALLOCATOR, DriverResource, describe
+from dx12lab.io.rmv.tokens import Token
+from dx12lab.io.trace import Heap, Trace, place
+
+NAME, SNAPSHOT, CORRELATION, IMPLICIT, LATE_NAME, LATE_IMPLICIT = 0, 1, 4, 5, 6, 7
+_PRESENT, _IMPLICIT_HEAP, _IMPLICIT_RESOURCE, _PAGE = 3, b"\1", b"\2", 4096
+# By the first choice of memory: the segment, and the nearest heap type. Any type may lie in video
+# memory that the CPU can see.
+_PREFERENCES = ((0, "unknown"), (1, "DEFAULT"), (2, "UPLOAD"), (2, "READBACK"))
+
+
+def happened_at(token: Token) -> int:
+    """The tick of the call. Direct3D's names and marks reach the trace late, and say how late."""
+    kind = token.bits(8, 11) if token.type == tokens.USER_DATA else -1
+    if kind == LATE_NAME and len(token.data) >= 16:
+        return token.tick - _number(token.data[-8:])
+    return token.tick - _number(token.data[8:16]) if kind == LATE_IMPLICIT else token.tick
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(data, "little")
+
+
+class History:
+    """`trace` holds everything that the driver saw, and `doubts` counts what did not add up."""
+
+    def __init__(self, *, correlated: bool) -> None:
+        self.trace = Trace()
+        self.resources: list[DriverResource] = []
+        self.doubts: Counter[str] = Counter()
+        self._correlated = correlated
+        self._by_id: dict[int, DriverResource] = {}
+        self._by_correlation: dict[int, DriverResource] = {}
+        self._bases: list[int] = []  # of the live allocations, in order
+        self._live: list[Heap] = []
+
+    def play(self, token: Token, moment: int) -> None:
+        match token.type:
+            case tokens.ALLOCATE:
+                self._allocate(token, moment)
+            case tokens.FREE:
+                self._free(token.bits(8, 55), 1, moment)
+            case tokens.CREATE:
+                self._destroy(token.bits(8, 39), moment)
+                self._by_id[token.bits(8, 39)] = resource = describe(token, moment)
+                self.resources.append(resource)
+            case tokens.DESTROY:
+                self._destroy(token.bits(8, 39), moment)
+            case tokens.BIND:
+                self._bind(token, moment)
+            case tokens.USER_DATA:
+                self._annotate(token.bits(8, 11), token.data[4:], moment)
+            case tokens.MISCELLANEOUS if token.bits(8, 11) == _PRESENT:
+                self.trace.presents.append(moment)
+
+    def _allocate(self, token: Token, moment: int) -> None:
+        address, size = token.bits(34, 81), (token.bits(8, 31) + 1) * _PAGE
+        heap = Heap(key=hex(address), address=address, size=size, start=moment)
+        if not token.wide or token.bits(90, 92):
+            heap.segment, heap.type = _PREFERENCES[token.bits(82, 83)]
+        if replaced := self._free(address, size, moment):
+            self.doubts["were never freed, and end where their address is used again"] += replaced
+        at = bisect_left(self._bases, address)
+        self._bases.insert(at, address)
+        self._live.insert(at, heap)
+        self.trace.heaps.append(heap)
+
+    def _overlapping(self, address: int, size: int) -> slice:
+        first = bisect_right(self._bases, address)
+        if first and address < self._bases[first - 1] + self._live[first - 1].size:
+            first -= 1
+        return slice(first, bisect_left(self._bases, address + size))
+
+    def _free(self, address: int, size: int, moment: int) -> int:
+        found = self._overlapping(address, size)
+        freed = self._live[found]
+        for heap in freed:
+            heap.end(moment)
+        del self._bases[found], self._live[found]
+        return len(freed)
+
+    def _destroy(self, key: int, moment: int) -> None:
+        # It stays known by its id, since its name may still be on the way.
+        if (resource := self._by_id.get(key)) and resource.stop > moment:
+            resource.end(moment)
+            if resource.shareable:
+                for placement in resource.placements:
+                    if placement.heap.pool == "shared":
+                        placement.heap.end(moment)
+
+    def _bind(self, token: Token, moment: int) -> None:
+        address, size = token.bits(8, 55), token.bits(56, 99)
+        resource = self._by_id.get(token.bits(104, 135))
+        if resource is None or resource.stop <= moment:
+            self.doubts["were bound to a resource that the trace does not hold"] += 1
+            return
+        # A command allocator grows with each bind; anything else leaves its old place.
+        grows = resource.type == COMMAND_ALLOCATOR and resource.placements
+        if resource.placements and not grows:
+            old = resource.placements[-1]
+            old.stop = min(old.stop, moment)
+            if old.heap.pool == "shared":
+                old.heap.end(moment)
+        if not address or not size:  # unbound, or in the process's own memory
+            return
+        resource.size = resource.size + size if grows else size
+        heap = next(iter(self._live[self._overlapping(address, 1)]), None)
+        if heap is None and resource.shareable:  # another process allocated it
+            heap = Heap(key=hex(address), address=address, size=size, start=moment, pool="shared")
+            self.trace.heaps.append(heap)
+        if heap is None:
+            self.doubts["were bound outside every allocation, and have no placement"] += 1
+            return
+        room = heap.address + heap.size - address
+        if size > room:
+            self.doubts["were bound past the end of their allocation, and are cut there"] += 1
+        place(resource, heap, address - heap.address, min(size, room), moment)
+
+    def _annotate(self, kind: int, payload: bytes, moment: int) -> None:
+        if kind == SNAPSHOT:
+            self.trace.markers.append((moment, text_of(payload)))
+        elif kind == CORRELATION and (resource := self._by_id.get(_number(payload[:4]))):
+            self._by_correlation[_number(payload[4:8])] = resource
+            resource.correlated = True
+        elif kind in (NAME, LATE_NAME):
+            named = payload[:-8] if kind == LATE_NAME else payload
+            if (resource := self._find(named[-4:])) and (name := text_of(named[:-4])):
+                if resource.name not in ("", name) and moment < resource.stop:
+                    self.trace.renames.append((moment, resource, resource.name))
+                resource.name = name
+        elif kind == IMPLICIT and (resource := self._find(payload[-4:])):
+            resource.marked_implicit = True
+        elif kind == LATE_IMPLICIT and (resource := self._find(payload[:4])):
+            # The mark for a hidden heap is put on the committed resource that lies in it.
+            resource.has_implicit_heap |= payload[12:13] == _IMPLICIT_HEAP
+            resource.marked_implicit |= payload[12:13] in (_IMPLICIT_RESOURCE, b"")
+
+    def _find(self, key: bytes) -> DriverResource | None:
+        """Where there are correlation records, only a buffer without one goes by its own id."""
+        direct = self._by_id.get(_number(key))
+        if not self._correlated or (direct and direct.type == BUFFER and not direct.correlated):
+            return direct
+        return self._by_correlation.get(_number(key))
