@@ -74,7 +74,8 @@ def choose_reader(file: Source, format: str | None = None) -> Reader:
 def read(file: Source, reader: Reader) -> xr.Dataset:
     """Read without warning; the notices are in `file.notices` and in the Dataset."""
     data = reader.read(file)
-    if reader.format != "netcdf":  # a stored Dataset comes back exactly as it was
+    # A stored Dataset comes back exactly as it was.
+    if isinstance(data, xr.Dataset) and reader.format != "netcdf":
         data.attrs["source"] = Path(file.name).name.encode(errors="replace").decode()
         data.attrs.setdefault("source_format", reader.title)
         if file.notices:

@@ -21,6 +21,7 @@ from dx12lab.io.text import decode
 File = str | os.PathLike[str] | IO[bytes]
 
 _HEAD_BYTES = 1 << 16
+_NOT_WESTERN = re.compile("[^\0-\x7f]{3,}")  # accents rarely come three in a row
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -95,6 +96,11 @@ class Source:
             self.notice(f"Cut {count} to {longest:,} characters (DX12LAB_MAX_NAME_LENGTH).")
             names = [name[:longest] for name in names]
         joined = "".join(names)
+        if self.guessed_encoding and (garbled := _NOT_WESTERN.search(joined)):
+            self.notice(
+                f"The text is not Unicode, and reads as {garbled[0][:20]!r} in Windows-1252. "
+                'If that is wrong, pass an encoding such as "cp1251" or "shift_jis".'
+            )
         if "\0" in joined or (not joined.isascii() and _UNSTORABLE.search(joined)):
             self.notice("Replaced characters in names that are not valid text.")
             names = [_UNSTORABLE.sub("\ufffd", name) for name in names]

@@ -80,6 +80,7 @@ _HEAP = Table(
         bits("flags", "D3D12_HEAP_FLAGS", HEAP_FLAGS),
         Field("address", "GPU address of its first byte", "address", np.uint64, UNKNOWN_ADDRESS),
         byte_count("alignment", "Alignment of the heap itself", optional=True),
+        boolean("estimated", "Its size was not given, so it ends with its last range", optional=True),
     ),
 )
 _RESOURCE = Table(

@@ -1,0 +1,108 @@
+"""Options that several commands share. Heavy modules are imported only once a command runs."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import click
+
+from dx12lab._errors import InputError
+from dx12lab._units import parse_size
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Opener(Protocol):
+    def __call__(self, path: str, kind: str | None = "capture") -> "xr.Dataset":
+        """The Dataset in a file or folder ("-" is standard input), which must be of `kind`."""
+
+
+class _Size(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_size(value)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+SIZE = _Size()
+
+
+def _pairs(values: tuple[str, ...]) -> list[tuple[str, str]]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"{value!r} has no '=' in it")
+    return [(key.strip(), rest) for key, _, rest in (value.partition("=") for value in values)]
+
+
+def _owners(_: Any, __: Any, values: tuple[str, ...]) -> dict[str, list[str]] | None:
+    owners: dict[str, list[str]] = {}
+    for owner, pattern in _pairs(values):
+        owners.setdefault(owner, []).append(pattern)
+    return owners or None
+
+
+def moment(text: str | None) -> int | str | None:
+    """An event number if the text is one, and otherwise a marker, "peak" or "last"."""
+    return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+at_option = click.option(
+    "--at",
+    metavar="MOMENT",
+    default="peak",
+    show_default=True,
+    callback=lambda _, __, text: moment(text),
+    help='In a history: an event number, a marker, "peak" or "last".',
+)
+owner_option = click.option(
+    "--owner",
+    "owners",
+    metavar="NAME=PATTERN",
+    multiple=True,
+    callback=_owners,
+    help='Group resources by name, as in "Terrain=*terrain*". May be repeated.',
+)
+
+
+def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --format, --column and --encoding, and passes the command an `Opener` as `open_file`."""
+
+    @click.option("--format", metavar="NAME", help="Skip recognition, and use this reader.")
+    @click.option(
+        "--column",
+        "columns",
+        metavar="OURS=YOURS",
+        multiple=True,
+        callback=lambda _, __, values: dict(_pairs(values)),
+        help='Read a CSV column under another title, as in "heap=Block". May be repeated.',
+    )
+    @click.option(
+        "--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1251."
+    )
+    @functools.wraps(command)
+    def with_opener(
+        format: str | None, columns: dict[str, str], encoding: str | None, **options: Any
+    ) -> Any:
+        def open_file(path: str, kind: str | None = "capture") -> "xr.Dataset":
+            from dx12lab.io.loading import load
+
+            source = sys.stdin.buffer if path == "-" else path
+            data = load(source, format, columns=columns, encoding=encoding)
+            found = getattr(data, "attrs", {}).get("dx12lab_kind", type(data).__name__.lower())
+            if found != (kind or found) or not hasattr(data, "attrs"):
+                raise InputError(
+                    f"This command needs a {kind or 'Dataset'}, but the file holds a {found}",
+                    source=path,
+                    remedy="dx12lab --help lists the other commands.",
+                )
+            return data
+
+        return command(open_file=open_file, **options)
+
+    return with_opener

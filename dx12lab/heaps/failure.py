@@ -1,0 +1,196 @@
+"""Why a request does, or does not, find room."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._errors import InputError, check_choice
+from dx12lab._units import KIB, MIB, Size, counted, format_bytes, parse_size
+from dx12lab.heaps.fragmentation import checked_alignment, usable
+from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns
+from dx12lab.heaps.ranges import gaps, placed_ranges
+from dx12lab.heaps.snapshot import last_state
+from dx12lab.model.rows import Mask, align_up, is_recorded, positions, sum_by
+from dx12lab.model.schema import Schema, byte_count, integer, text, word
+
+OUTCOMES = ("unknown", "fits", "too_large", "over_budget", "fragmentation", "pool_full")
+# A custom pool reports this block size when it has none of its own, and may then commit.
+_UNSET_BLOCK_SIZE = {"Direct3D 12": 64 * MIB, "Vulkan": 256 * MIB}
+
+FAILURE = Schema(
+    "failure",
+    (),
+    variables=(
+        word("outcome", "Whether the request fits, or what stops it", OUTCOMES),
+        text("pool", "Pool that was asked"),
+        byte_count("request_bytes", "Size of the request"),
+        byte_count("alignment", "Alignment of the request"),
+        integer("heap_count", "Heaps of the pool, without those of committed resources"),
+        byte_count("free_bytes", "Free bytes in those heaps"),
+        byte_count("largest_hole", "Largest request that they can take at this alignment"),
+        byte_count("new_heap_bytes", "Smallest new heap that would hold the request"),
+        byte_count("budget", "Budget of the pool's segment"),
+        byte_count("usage", "Usage of that segment, or its heap bytes if that is not recorded"),
+        integer("heap", "Heap with the tightest hole that fits, or -1", "id"),
+        byte_count("offset", "Where in that heap"),
+    ),
+)
+
+
+@dataclass
+class _Pool:
+    name: str
+    heaps: Mask  # its explicit heaps
+    segment: int  # a position in `segment_columns`, or -1
+    fixed_block: int = -1  # the size of each heap that it makes, if it has no choice
+
+
+def explain_failure(
+    capture: xr.Dataset,
+    size: Size,
+    *,
+    alignment: Size = "64 KiB",
+    pool: str | None = None,
+    max_heaps: int | None = None,
+) -> xr.Dataset:
+    """Whether a request would find room at the last event, and if not, why not.
+
+    The variable `outcome` is "fits" (in a hole or a new heap), "too_large", "over_budget",
+    "fragmentation" (enough is free, but in no one piece), "pool_full", or "unknown" where a
+    dump without a map cannot tell. The attribute `verdict` says it in words.
+
+    Args:
+        capture: Any Capture. For another moment, pass a `snapshot`.
+        size: Size of the request.
+        alignment: Alignment of its offset.
+        pool: A pool's name as `summary` lists it. By default, the main pool of video memory.
+        max_heaps: The most heaps that the pool may have, which no dump records.
+    """
+    state = last_state(capture)
+    size, alignment = parse_size(size), checked_alignment(alignment)
+    if max_heaps is not None and (not hasattr(max_heaps, "__index__") or max_heaps < 1):
+        raise InputError(f"max_heaps is {max_heaps!r}", remedy="Give a whole number from 1 up.")
+    chosen = _choose_pool(state, pool)
+    figures = {"request_bytes": size, "alignment": alignment}
+    figures |= _room(state, chosen, size, alignment) | _budget(state, chosen)
+    figures["new_heap_bytes"] = max(chosen.fixed_block, align_up(size, 64 * KIB))
+    is_capped = max_heaps is not None and figures["heap_count"] >= max_heaps
+    largest_heap = chosen.fixed_block
+    if is_capped:
+        largest_heap = int(state["heap_size"].values[chosen.heaps].max())
+    outcome, reason = _judge(figures, largest_heap, is_capped)
+    where = f" in {chosen.name}" if chosen.name else ""
+    verdict = f"A request for {format_bytes(size)}{where} {reason}"
+    return FAILURE.build(
+        {},
+        variables={"outcome": outcome, "pool": chosen.name, **figures},
+        attrs={"source": state.attrs.get("source"), "verdict": verdict},
+    )
+
+
+def _choose_pool(state: xr.Dataset, name: str | None) -> _Pool:
+    heap_segment, segments = segment_columns(state)
+    groups = pools_of(state, heap_segment)
+    names = groups.name[groups.of_row]
+    explicit = state["heap_kind"].values == "explicit"
+    pools = {
+        each: _Pool(each, explicit & (names == each), int(segment))
+        for each, segment in zip(groups.name.tolist(), groups.segment, strict=True)
+    }
+    special = set()
+    for at in range(state.sizes.get("pool", 0)):
+        row = state.isel(pool=at)
+        segment = int(positions(state, "segment", row["pool_segment"]))
+        title, block = row["pool_name"].item(), int(row["pool_block_size"])
+        pools.setdefault(title, _Pool(title, np.zeros_like(explicit), segment))
+        if row["pool_custom"] or row["pool_type"] == "GPU_UPLOAD":
+            special.add(title)
+        if row["pool_custom"] and block != _UNSET_BLOCK_SIZE.get(state.attrs.get("api", "")):
+            pools[title].fixed_block = block
+    if name is not None and is_recorded(state, "map"):
+        # A custom pool's name starts with a number that shifts from one dump to the next.
+        short = [each for each in pools if each.partition(" - ")[2] == name]
+        name = short[0] if len(short) == 1 and name not in pools else name
+        check_choice("pool", name, pools)
+        return pools[name]
+    is_video = np.append(segments["kind"] == "video", False)
+    if not pools:
+        held = np.append(segments["stated_heap_bytes"], -2)
+        return _Pool("", explicit, int(np.lexsort((held, is_video))[-1]))
+    sizes = state["heap_size"].values
+    return max(
+        pools.values(),
+        key=lambda p: (
+            is_video[p.segment],
+            p.heaps.any(),
+            p.name not in special,
+            sizes[p.heaps].sum(),
+        ),
+    )
+
+
+def _room(state: xr.Dataset, pool: _Pool, size: int, alignment: int) -> dict[str, int]:
+    if not is_recorded(state, "map"):
+        stated = [state[f"segment_stated_{name}_bytes"].values for name in ("heap", "allocation")]
+        idle = int(np.append(stated[0] - stated[1], -1)[pool.segment])
+        return {"heap_count": -1, "free_bytes": idle, "largest_hole": -1, "heap": -1}
+    free = gaps(placed_ranges(state), state["heap_size"].values)
+    inside = pool.heaps[free.heap]
+    holes = usable(free, alignment)
+    figures = {
+        "heap_count": int(pool.heaps.sum()),
+        "free_bytes": int(free.size[inside].sum()),
+        "largest_hole": int(holes.size[inside].max(initial=0)),
+        "heap": -1,
+    }
+    if len(fitting := np.flatnonzero(inside & (holes.size >= max(size, 1)))):
+        best = fitting[holes.size[fitting].argmin()]
+        figures["heap"] = int(state["heap"].values[holes.heap[best]])
+        figures["offset"] = int(holes.start[best])
+    return figures
+
+
+def _budget(state: xr.Dataset, pool: _Pool) -> dict[str, int]:
+    heap_segment, segments = segment_columns(state)
+    held = sum_by(heap_segment, state["heap_size"].values, len(segments["id"]))
+    held = np.maximum(held, segments["stated_heap_bytes"])
+    usage = np.where(segments["usage"] >= 0, segments["usage"], held)
+    columns = {"budget": segments["budget"], "usage": usage}
+    return {name: int(np.append(values, -1)[pool.segment]) for name, values in columns.items()}
+
+
+def _judge(figures: dict[str, int], largest_heap: int, is_capped: bool) -> tuple[str, str]:
+    """The outcome, and the rest of the sentence that starts "A request for 16 MiB"."""
+    size, free, budget = figures["request_bytes"], figures["free_bytes"], figures["budget"]
+    shown = {name: format_bytes(value) for name, value in figures.items()}
+    excess = figures["usage"] - budget if budget >= 0 else 0
+    shortfall = excess + figures["new_heap_bytes"] if budget >= 0 else 0
+    already = f" Memory is already {format_bytes(excess)} over budget." * (excess > 0)
+    holes = f"{shown['free_bytes']} is free, and the largest usable hole is {shown['largest_hole']}"
+    if figures["largest_hole"] < 0:
+        holes = f"{shown['free_bytes']} is idle"
+    capped = f"the pool has its most heaps, {figures['heap_count']:,}"
+    costly = (
+        f"a new heap of {shown['new_heap_bytes']} would be {format_bytes(shortfall)} over budget"
+    )
+    if figures["heap"] >= 0:
+        return "fits", f"fits: {holes}.{already}"
+    if size > largest_heap >= 0:
+        return "too_large", f"is too large: the pool's heaps are {format_bytes(largest_heap)}."
+    if size > budget >= 0:
+        return "too_large", f"is too large: the whole budget is {shown['budget']}."
+    if not is_capped and shortfall <= 0:
+        room = (
+            "within the budget" if budget >= 0 else "if the budget, which is not recorded, allows"
+        )
+        return "fits", f"fits in a new heap of {shown['new_heap_bytes']}, {room}; {holes}."
+    if not is_capped and (excess > 0 or free < size):
+        return "over_budget", f"is over budget: {holes}; {costly}.{already}"
+    if figures["largest_hole"] < 0:
+        return "unknown", f"fits only if a hole is large enough: {holes}; {costly}. {NO_MAP}"
+    if free >= size:
+        blocked = capped if is_capped else costly
+        return "fragmentation", f"is defeated by fragmentation: {holes}; {blocked}."
+    heaps = counted(figures["heap_count"], "heap")
+    return "pool_full", f"finds the pool full: its {heaps} have only {shown['free_bytes']} free."

@@ -1,0 +1,169 @@
+"""Wasted bytes, by cause: padding inside allocations, gaps between them, and empty heaps."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._errors import InputError
+from dx12lab._units import NOT_RECORDED, Size, counted, format_bytes, parse_size
+from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, segment_title
+from dx12lab.heaps.ranges import Ranges, gaps, placed_ranges
+from dx12lab.heaps.snapshot import last_state
+from dx12lab.model.rows import Integers, align_up, is_recorded, positions, sum_by
+from dx12lab.model.schema import Schema, Table, byte_count, integer, real, reference, text, word
+
+FORMULA = "1 - (largest gap of each heap, summed) / (all gaps), leaving out empty heaps"
+
+_FIGURES = (
+    byte_count("reserved_bytes", "Size of the heaps"),
+    byte_count("padding_bytes", "Internal: size less payload, where the payload is recorded"),
+    byte_count("unmeasured_bytes", "Placed bytes whose padding is not recorded"),
+    byte_count("gap_bytes", "External: free bytes in heaps that are partly used"),
+    integer("gap_count", "Separate free ranges in those heaps"),
+    integer("empty_heap_count", "Heaps with nothing in them"),
+    byte_count("empty_heap_bytes", "Their size"),
+    byte_count("largest_hole", "Largest request that fits at the alignment, empty heaps apart"),
+    real("fragmentation", f"External fragmentation: {FORMULA}"),
+)
+_NAME = text("name", "Its name")
+_SEGMENT = reference("segment", "segment", "Memory that it lies in")
+
+FRAGMENTATION = Schema(
+    "fragmentation",
+    (
+        Table(
+            "segment",
+            "A kind of physical memory",
+            (_NAME, word("kind", "Video or system", ("unknown", "video", "system")), *_FIGURES),
+        ),
+        Table("pool", "A pool, or a heap type where there are none", (_NAME, _SEGMENT, *_FIGURES)),
+        Table(
+            "heap",
+            "A heap of the Capture, with its id there",
+            (text("key", "The source's id"), reference("pool", "pool", "Its pool"), *_FIGURES),
+        ),
+    ),
+    variables=(*_FIGURES, byte_count("alignment", "Alignment at which holes are measured")),
+)
+
+
+def fragmentation(capture: xr.Dataset, *, alignment: Size = "64 KiB") -> xr.Dataset:
+    """Padding, gaps and empty heaps at the last event: in total, and by segment, pool and heap.
+
+    The ratio is 0 where each heap's free bytes are in one piece, and nears 1 where they are in
+    many small ones; the attribute `formula` states it. Free bytes are not a promise of what
+    can be recovered: `defragment` forecasts that.
+
+    Args:
+        capture: Any Capture. For another moment, pass a `snapshot`.
+        alignment: A hole counts from its first offset that is a multiple of this.
+    """
+    state, alignment = last_state(capture), checked_alignment(alignment)
+    heaps = _heap_figures(state, alignment)
+    segment, segments = segment_columns(state)
+    pools = pools_of(state, segment)
+    count, has_map = state.sizes["heap"], is_recorded(state, "map")
+    by_segment = _combined(heaps, segment, len(segments["id"]))
+    totals = _combined(heaps, np.zeros(count, np.int64), 1)
+    result = FRAGMENTATION.build(
+        {
+            "segment": {name: segments[name] for name in ("id", "name", "kind")}
+            | (by_segment if has_map else {}),
+            "pool": {"name": pools.name, "segment": segments["id"][pools.segment]}
+            | _combined(heaps, pools.of_row, pools.size),
+            "heap": {"id": state["heap"].values, "key": state["heap_key"].values}
+            | {"pool": pools.of_row, **_combined(heaps, np.arange(count), count)},
+        },
+        variables={"alignment": alignment} | {k: v[0] for k, v in totals.items() if has_map},
+        attrs={"formula": FORMULA}
+        | {k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")},
+    )
+    return result.assign_attrs(verdict=_verdict(result) if has_map else NO_MAP)
+
+
+def checked_alignment(alignment: Size) -> int:
+    value = parse_size(alignment, "alignment")
+    if value < 1 or value & (value - 1):
+        raise InputError(
+            f"The alignment {alignment!r} is not a power of two",
+            remedy='Direct3D uses "4 KiB", "64 KiB" and "4 MiB"; 1 means none.',
+        )
+    return value
+
+
+def usable(free: Ranges, alignment: int) -> Ranges:
+    """Each free range from its first aligned offset; empty if it has none."""
+    return Ranges(free.heap, np.minimum(align_up(free.start, alignment), free.end), free.end)
+
+
+def padding_of(state: xr.Dataset) -> Integers:
+    """For each placement, the bytes at its end that were not asked for; -1 if not recorded."""
+    resource = positions(state, "resource", state["placement_resource"])
+    payload = np.where(state["resource_reserved"].values, -1, state["resource_payload"].values)
+    payload = payload[resource]
+    return np.where(payload < 0, -1, (state["placement_size"].values - payload).clip(0))
+
+
+def _heap_figures(state: xr.Dataset, alignment: int) -> dict[str, Integers]:
+    size, placed = state["heap_size"].values, placed_ranges(state)
+    count = len(size)
+    is_empty = np.bincount(placed.heap, minlength=count) == 0
+    free = gaps(placed, size)
+    free = Ranges(*(column[~is_empty[free.heap]] for column in free))
+    padding = padding_of(state)
+    is_explicit = state["heap_kind"].values == "explicit"
+    return {
+        "reserved_bytes": size,
+        "padding_bytes": sum_by(placed.heap, padding.clip(0), count),
+        "measured": sum_by(placed.heap, padding >= 0, count),
+        "unmeasured_bytes": sum_by(placed.heap, placed.size * (padding < 0), count),
+        "gap_bytes": sum_by(free.heap, free.size, count),
+        "gap_count": np.bincount(free.heap, minlength=count),
+        "largest_gaps": _max_by(free.heap, free.size, count),
+        "empty_heap_count": is_empty.astype(np.int64),
+        "empty_heap_bytes": size * is_empty,
+        "largest_hole": _max_by(free.heap, usable(free, alignment).size, count) * is_explicit,
+    }
+
+
+def _max_by(group: Integers, values: Integers, count: int) -> Integers:
+    largest = np.zeros(count, np.int64)
+    np.maximum.at(largest, group, values)
+    return largest
+
+
+def _combined(heaps: dict[str, Integers], group: Integers, count: int) -> dict[str, Any]:
+    sums: dict[str, Any] = {name: sum_by(group, values, count) for name, values in heaps.items()}
+    sums["largest_hole"] = _max_by(group, heaps["largest_hole"], count)
+    sums["padding_bytes"][(sums.pop("measured") == 0) & (sums["unmeasured_bytes"] > 0)] = -1
+    stranded = sums["gap_bytes"] - sums.pop("largest_gaps")
+    return sums | {"fragmentation": stranded / np.maximum(sums["gap_bytes"], 1)}
+
+
+def _verdict(result: xr.Dataset) -> str:
+    rows = [result.isel(segment=at) for at in range(result.sizes["segment"])]
+    rows.sort(key=lambda row: row["segment_kind"].item() != "video")
+    sentences = [_waste(row) for row in rows if row["segment_reserved_bytes"] > 0]
+    if not sentences:
+        return "There are no heaps."
+    return " ".join(sentences + [f"Padding is {NOT_RECORDED}."] * int(result["padding_bytes"] < 0))
+
+
+def _waste(row: xr.Dataset) -> str:
+    figure = {field.name: row[f"segment_{field.name}"].item() for field in _FIGURES}
+    parts = ["no gaps and no fragmentation"]
+    if figure["gap_bytes"]:
+        parts = [
+            f"{format_bytes(figure['gap_bytes'])} in {counted(figure['gap_count'], 'gap')} "
+            f"(largest usable hole {format_bytes(figure['largest_hole'])}, "
+            f"fragmentation {figure['fragmentation']:.0%})"
+        ]
+    if figure["empty_heap_count"]:
+        heaps = counted(figure["empty_heap_count"], "empty heap")
+        parts.append(f"{format_bytes(figure['empty_heap_bytes'])} in {heaps}")
+    if figure["padding_bytes"] > 0:
+        least = "at least " * (figure["unmeasured_bytes"] > 0)
+        parts.append(f"{least}{format_bytes(figure['padding_bytes'])} of padding")
+    title = segment_title(row["segment_name"].item(), row["segment_kind"].item())
+    return f"{title} has {'; '.join(parts)}."

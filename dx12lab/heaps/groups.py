@@ -1,0 +1,69 @@
+"""Segments and pools as groups of heaps, which is how totals are split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab.model.capture_schema import SEGMENT_FIGURES
+from dx12lab.model.rows import Integers, distinct, positions
+
+NO_MAP = (
+    "This dump has totals but no map: pass TRUE as the last argument of BuildStatsString "
+    "(VK_TRUE for vmaBuildStatsString) to get a detailed one."
+)
+
+
+class Groups(NamedTuple):
+    """Rows grouped by segment and name, so that no total mixes video and system memory."""
+
+    of_row: Integers
+    segment: Integers  # a position in `segment_columns`
+    name: NDArray[Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.name)
+
+
+def segment_columns(state: xr.Dataset) -> tuple[Integers, dict[str, NDArray[Any]]]:
+    """Each heap's position among the segments, and their columns.
+
+    Heaps whose segment is not recorded are given one more, called "unknown".
+    """
+    segment = positions(state, "segment", state["heap_segment"])
+    fields = ("name", "kind", *(field.name for field in SEGMENT_FIGURES))
+    columns = {name: state[f"segment_{name}"].values for name in fields}
+    columns["id"] = state["segment"].values
+    if (segment < 0).any():
+        extra = {"id": columns["id"].max(initial=-1) + 1, "name": "unknown", "kind": "unknown"}
+        columns = {
+            name: np.append(values, np.array([extra.get(name, -1)], values.dtype))
+            for name, values in columns.items()
+        }
+    return np.where(segment < 0, state.sizes["segment"], segment), columns
+
+
+def group_by(segment: Integers, codes: Integers, names: NDArray[Any]) -> Groups:
+    """Groups for the pairs of segment and `names[codes]` that occur."""
+    count = max(len(names), 1)
+    pair = segment * count + codes
+    occurs = np.bincount(pair) > 0
+    pairs = np.flatnonzero(occurs)
+    return Groups((np.cumsum(occurs) - 1)[pair], pairs // count, names[pairs % count])
+
+
+def pools_of(state: xr.Dataset, segment: Integers) -> Groups:
+    """Heaps by pool. Where the source has no pools, each heap type stands in for one."""
+    pool, heap_type = state["heap_pool"].values, state["heap_type"].values
+    if (unnamed := pool == "").any():
+        pool = np.where(unnamed, np.where(heap_type == "unknown", "(all heaps)", heap_type), pool)
+    return group_by(segment, *distinct(pool))
+
+
+def segment_title(name: str, kind: str) -> str:
+    """ "Video memory (L1)", or as much of that as is known."""
+    if kind == "unknown":
+        return {"unknown": "Memory", "all": "Memory"}.get(name, f"Memory ({name})")
+    return f"{kind.capitalize()} memory" + f" ({name})" * (name.casefold() != kind)

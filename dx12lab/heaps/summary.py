@@ -1,0 +1,219 @@
+"""Where the memory went: totals by segment, pool, method, kind and owner."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.groups import NO_MAP, Groups, group_by, pools_of, segment_columns, segment_title
+from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
+from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
+from dx12lab.heaps.snapshot import last_state
+from dx12lab.model.rows import Integers, distinct, is_recorded, positions, sum_by, take
+from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, text, word
+from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
+
+Columns = dict[str, Any]
+
+_ALLOCATED = (
+    integer("allocation_count", "Live placements, committed ones included"),
+    byte_count("allocation_bytes", 'Their sizes: "allocated"'),
+)
+_RESERVED = (
+    integer("heap_count", "Live heaps, those of committed resources included"),
+    byte_count("heap_bytes", 'Their sizes: "reserved"'),
+    *_ALLOCATED,
+    byte_count("occupied_bytes", "Bytes under at least one placement"),
+    byte_count("idle_bytes", "Heap bytes under no placement"),
+)
+_GROUP = (text("name", "Its name"), reference("segment", "segment", "Memory that the row is about"))
+
+SUMMARY = Schema(
+    "summary",
+    (
+        Table(
+            "segment",
+            "A kind of physical memory with a budget of its own",
+            (
+                text("name", "Its name in the source"),
+                word("kind", "Video or system memory", ("unknown", "video", "system")),
+                byte_count("budget", "Bytes that the system lets the process use"),
+                byte_count("usage", "Bytes that the whole process uses"),
+                byte_count("over_budget", "Usage beyond the budget; heap bytes, if it is unknown"),
+                byte_count("outside_bytes", "Usage that is not in the allocator's heaps"),
+                *_RESERVED,
+            ),
+        ),
+        Table("pool", "A pool, or a heap type where there are none", (*_GROUP, *_RESERVED)),
+        Table("method", "Committed or placed resources", (*_GROUP, *_RESERVED)),
+        Table("kind", "A kind of resource", (*_GROUP, *_ALLOCATED)),
+        Table("owner", "Resources whose names go together", (*_GROUP, *_ALLOCATED)),
+    ),
+    variables=(
+        *_RESERVED,
+        integer("unplaced_count", "Requests that have no place in a heap"),
+        byte_count("unplaced_bytes", "Their sizes"),
+    ),
+)
+
+
+def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
+    """Totals at the last event, with the answer in words in the attribute `verdict`.
+
+    The tables `segment`, `pool`, `method` (committed or placed), `kind` and `owner` never add
+    one segment to another, and list the largest first. A figure that is not recorded is -1.
+
+    Args:
+        capture: Any Capture. For another moment, pass a `snapshot`.
+        owners: Name patterns, such as `{"Terrain": "*terrain*", "UI": ["hud*", "font*"]}`. The
+            first match wins, in any letter case. By default, the first folder or word of a name.
+    """
+    state = last_state(capture)
+    heap_segment, segments = segment_columns(state)
+    heap = positions(state, "heap", state["placement_heap"])
+    resource = positions(state, "resource", state["placement_resource"])
+    size, heaps = state["placement_size"].values, _heap_figures(state, heap)
+
+    def of_heaps(groups: Groups) -> Columns:
+        sums = {name: sum_by(groups.of_row, each, groups.size) for name, each in heaps.items()}
+        return _largest_first(groups, segments["id"], sums)
+
+    def of_resources(codes: Integers, names: Any) -> Columns:
+        groups = group_by(heap_segment[heap], codes[resource], names)
+        count, total = np.bincount(groups.of_row), sum_by(groups.of_row, size, groups.size)
+        sums = {"allocation_count": count, "allocation_bytes": total}
+        return _largest_first(groups, segments["id"], sums)
+
+    by_segment = {k: sum_by(heap_segment, v, len(segments["id"])) for k, v in heaps.items()}
+    if not is_recorded(state, "map"):
+        by_segment = _stated_figures(segments)
+    is_committed = (state["heap_kind"].values == "committed").astype(np.int64)
+    methods = np.array(["placed", "committed"], object)
+    result = SUMMARY.build(
+        {
+            "segment": _budget_columns(segments, by_segment["heap_bytes"]) | by_segment,
+            "pool": of_heaps(pools_of(state, heap_segment)),
+            "method": of_heaps(group_by(heap_segment, is_committed, methods)),
+            "kind": of_resources(*kinds_of(state)),
+            "owner": of_resources(*owners_of(state["resource_name"].values, owners)),
+        },
+        variables={k: -1 if (v < 0).any() else v.sum() for k, v in by_segment.items()}
+        | _unplaced(state, resource),
+        attrs={k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")},
+    )
+    return result.assign_attrs(verdict=_verdict(result))
+
+
+def kinds_of(state: xr.Dataset) -> tuple[Integers, Any]:
+    """Each resource's kind as people group them: targets apart, and textures together."""
+    codes, words = distinct(state["resource_kind"].values)
+    plain = [word.rstrip("123d") if word.startswith("texture") else word for word in words.tolist()]
+    merged, kinds = distinct(np.array([*plain, "render target", "depth stencil"], object))
+    codes = take(merged, codes)
+    for name, code in zip(("render_target", "depth_stencil"), merged[-2:], strict=True):
+        codes[has_flag(state["resource_flags"].values, RESOURCE_FLAGS[name])] = code
+    return codes, kinds
+
+
+def _heap_figures(state: xr.Dataset, heap: Integers) -> dict[str, Integers]:
+    size = state["heap_size"].values
+    occupied = occupied_bytes(placed_ranges(state), size)
+    return {
+        "heap_count": np.ones_like(size),
+        "heap_bytes": size,
+        "allocation_count": np.bincount(heap, minlength=len(size)),
+        "allocation_bytes": sum_by(heap, state["placement_size"].values, len(size)),
+        "occupied_bytes": occupied,
+        "idle_bytes": size - occupied,
+    }
+
+
+def _stated_figures(segments: Columns) -> dict[str, Integers]:
+    figures = {field.name: segments[f"stated_{field.name}"] for field in _RESERVED[:4]}
+    reserved, allocated = figures["heap_bytes"], figures["allocation_bytes"]
+    idle = np.where((allocated >= 0) & (reserved >= allocated), reserved - allocated, -1)
+    return figures | {"occupied_bytes": allocated, "idle_bytes": idle}
+
+
+def _budget_columns(segments: Columns, heap_bytes: Integers) -> Columns:
+    budget, usage = segments["budget"], segments["usage"]
+    held = np.maximum(heap_bytes, segments["stated_heap_bytes"])
+    used = np.where(usage >= 0, usage, held)
+    return {name: segments[name] for name in ("id", "name", "kind", "budget", "usage")} | {
+        "over_budget": np.where((budget >= 0) & (used >= 0), (used - budget).clip(0), -1),
+        # An allocator that gets no figure from the system gives its own heap bytes as the usage.
+        "outside_bytes": np.where((held >= 0) & (usage > held), usage - held, -1),
+    }
+
+
+def _largest_first(groups: Groups, segment_ids: Integers, sums: Columns) -> Columns:
+    order = np.argsort(
+        -sums["heap_bytes" if "heap_bytes" in sums else "allocation_bytes"], kind="stable"
+    )
+    columns = {"name": groups.name, "segment": segment_ids[groups.segment], **sums}
+    return {name: values[order] for name, values in columns.items()}
+
+
+def _unplaced(state: xr.Dataset, placed: Integers) -> dict[str, int]:
+    waiting = ~state["resource_reserved"].values
+    waiting[placed] = False
+    size = state["resource_size"].values[waiting]
+    return {"unplaced_count": len(size), "unplaced_bytes": int(size.clip(0).sum())}
+
+
+def _verdict(result: xr.Dataset) -> str:
+    rows = [result.isel(segment=at) for at in range(result.sizes["segment"])]
+    rows = [row for row in rows if row["segment_heap_bytes"] > 0 or row["segment_over_budget"] > 0]
+    rows.sort(
+        key=lambda row: (
+            int(row["segment_over_budget"]) <= 0,
+            row["segment_kind"].item() != "video",
+            -int(row["segment_heap_bytes"]),
+        )
+    )
+    sentences = ["The allocator holds no memory."]
+    if rows:
+        sentences = [_use(rows[0]), _inside(rows[0]), _largest_owner(rows[0]), *map(_use, rows[1:])]
+    if count := int(result["unplaced_count"]):
+        total = format_bytes(result["unplaced_bytes"])
+        sentences.append(f"{counted(count, 'request')} of {total} had no place.")
+    if not is_recorded(result, "map"):
+        sentences.append(NO_MAP)
+    return " ".join(filter(None, sentences))
+
+
+def _figures(row: xr.Dataset, *names: str) -> list[int]:
+    return [int(row[f"segment_{name}"]) for name in names]
+
+
+def _use(row: xr.Dataset) -> str:
+    budget, usage, over, held = _figures(row, "budget", "usage", "over_budget", "heap_bytes")
+    title = segment_title(row["segment_name"].item(), row["segment_kind"].item())
+    used = f"{format_bytes(usage)} used" if usage >= 0 else f"{format_bytes(held)} reserved"
+    if over > 0:
+        return f"{title} is {format_bytes(over)} over budget: {used} of {format_bytes(budget)}."
+    return f"{title}: {used}" + f" of a budget of {format_bytes(budget)}" * (budget >= 0) + "."
+
+
+def _inside(row: xr.Dataset) -> str:
+    over, outside, idle, occupied, allocated = _figures(
+        row, "over_budget", "outside_bytes", "idle_bytes", "occupied_bytes", "allocation_bytes"
+    )
+    parts = [f"{format_bytes(outside)} is outside the allocator"] * (outside > 0)
+    parts.append(f"{format_bytes(occupied)} is allocated")
+    if allocated > occupied:
+        parts[-1] += f" (aliasing saves {format_bytes(allocated - occupied)})"
+    sentence = f"{', '.join(parts)} and {format_bytes(idle) if idle else 'nothing'} is idle"
+    if over > idle >= 0:
+        return f"{sentence}, so defragmenting cannot close the gap."
+    return f"{sentence}{', which defragmenting may release in part' * (over > 0)}."
+
+
+def _largest_owner(row: xr.Dataset) -> str:
+    here = np.flatnonzero(row["owner_segment"].values == int(row["segment"]))
+    if not len(here):
+        return ""
+    name, size = row["owner_name"].values[here[0]], row["owner_allocation_bytes"].values[here[0]]
+    subject = {UNNAMED: "Unnamed resources hold", OTHER: "Resources with no owner hold"}
+    return f"{subject.get(name, f'{name} holds')} the most, {format_bytes(size)}."

@@ -1,0 +1,122 @@
+"""Finding the header of a CSV file, whatever its separator, spelling and the rows above it."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+from dx12lab._errors import check_choice
+from dx12lab._units import UNITS
+from dx12lab.io.source import Source
+
+_SEPARATORS = (",", ";", "\t", "|")
+_MOST_LINES_ABOVE = 100
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_TITLE_WITH_UNIT = re.compile(r"(.+?)[\s_(\[]+(?:in[\s_])?([a-z]+)[)\]]?")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns of one kind of CSV file. `synonyms` maps other titles to those columns."""
+
+    title: str
+    needed: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+
+    def recognise(self, file: Source) -> bool:
+        """For a `Reader`: whether the file has a header with all the needed columns."""
+        header = find_header(file, self)
+        return header is not None and not header.missing
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # counted from 1
+    end: int  # where the rows start in the text
+    separator: str
+    titles: list[str]
+    positions: dict[str, list[int]]  # of each known column; several if it is repeated
+    units: dict[str, str]
+    missing: list[str]
+
+
+def find_header(file: Source, shape: Shape) -> Header | None:
+    """The first line with every needed column; failing that, the one that comes nearest."""
+    nearest = None
+    for header in _candidates(file, shape):
+        if not header.missing:
+            return header
+        if nearest is None or len(header.missing) < len(nearest.missing):
+            nearest = header
+    return nearest
+
+
+def check_mapping(file: Source, shape: Shape, header: Header) -> None:
+    """Refuse a `columns=` entry that would otherwise be ignored in silence."""
+    known = (*shape.needed, *shape.optional)
+    for column, title in _mapping(file, shape).items():
+        check_choice(f"column of {shape.title} named", column, known)
+        if column not in header.positions:
+            raise file.error(
+                f"There is no column {title!r} to read as {column}",
+                place=f"line {header.line}",
+                remedy=f"The header has: {', '.join(header.titles)[:300]}.",
+            )
+
+
+def squeezed(title: str) -> str:
+    """A word without case, spaces or punctuation, so that "Heap Size" equals "heap_size"."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+
+
+def _mapping(file: Source, shape: Shape) -> dict[str, str]:
+    """`columns=` as {our column: their title}. It may be written either way round."""
+    known = (*shape.needed, *shape.optional)
+    if all(key in known for key in file.columns):
+        return file.columns
+    if all(value in known for value in file.columns.values()):
+        return {value: key for key, value in file.columns.items()}
+    return file.columns
+
+
+def _candidates(file: Source, shape: Shape) -> Iterator[Header]:
+    mapped = _mapping(file, shape)
+    own = {squeezed(name): name for name in (*shape.needed, *shape.optional) if name not in mapped}
+    own |= {squeezed(title): name for name, title in mapped.items()}
+    synonyms = {squeezed(k): name for k, name in shape.synonyms.items() if name not in mapped}
+    for number, line in enumerate(islice(_LINE.finditer(file.head_text), _MOST_LINES_ABOVE), 1):
+        for separator in _SEPARATORS:
+            if separator not in line[0]:
+                continue
+            titles = next(csv.reader([line[0].strip("\r\n")], delimiter=separator))
+            # A column's own name wins over a synonym.
+            found = _match(titles, synonyms) | _match(titles, own)
+            if found:
+                yield Header(
+                    number,
+                    line.end(),
+                    separator,
+                    [title.strip() for title in titles],
+                    {name: [at for at, _ in places] for name, places in found.items()},
+                    {name: places[0][1] for name, places in found.items()},
+                    [name for name in shape.needed if name not in found],
+                )
+
+
+def _match(titles: list[str], names: Mapping[str, str]) -> dict[str, list[tuple[int, str]]]:
+    """The positions and units of the titles that are among `names`."""
+    plain: dict[str, list[tuple[int, str]]] = {}
+    with_unit: dict[str, list[tuple[int, str]]] = {}
+    for at, title in enumerate(titles):
+        split = _TITLE_WITH_UNIT.fullmatch(title.strip(' "').casefold()[:200])
+        stem, unit = split.groups() if split and split[2] in (*UNITS, "hex") else ("", "")
+        if squeezed(title) in names:
+            plain.setdefault(names[squeezed(title)], []).append((at, unit))
+        elif stem and squeezed(stem) in names:
+            with_unit.setdefault(names[squeezed(stem)], []).append((at, unit))
+    # Of "size (bytes)" and "size (MiB)", the first is the exact one.
+    finest = {k: [min(v, key=lambda place: UNITS.get(place[1], 1))] for k, v in with_unit.items()}
+    return finest | plain

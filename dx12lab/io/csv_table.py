@@ -1,0 +1,207 @@
+"""The rows of a CSV file as typed columns, with errors that name the line."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dx12lab._limits import check_limit
+from dx12lab._units import MAX_BYTES
+from dx12lab.io.csv_header import Header, Shape, check_mapping, find_header, squeezed
+from dx12lab.io.csv_numbers import NumberError, NumberStyle, proven_group_mark
+from dx12lab.io.source import Source
+from dx12lab.model.rows import Integers, Mask, distinct
+
+_YES = ("1", "true", "yes", "y", "t", "x", "on", "wahr", "vrai", "verdadero")
+_NO = ("0", "false", "no", "n", "f", "off", "falsch", "faux", "falso", "")
+
+
+class CsvTable:
+    """A CSV file of a known shape. A column that the file lacks reads as blank."""
+
+    def __init__(self, file: Source, shape: Shape) -> None:
+        self.file = file
+        self._header = _checked_header(file, shape)
+        rows, lines = _read_rows(file, self._header)
+        #: The line of the file on which each row starts.
+        self.lines = np.array(lines, np.int64)
+        self._cells = {
+            column: [row[positions[0]] for row in rows]
+            for column, positions in self._header.positions.items()
+        }
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._cells
+
+    def text(self, column: str) -> NDArray[Any]:
+        """Names or ids, without the spaces around them."""
+        return np.array(self.file.clean_names(map(str.strip, self._column(column))), object)
+
+    def integers(self, column: str, *, blank: int = -1, least: int = 0) -> Integers:
+        """Whole numbers from `least` up. Blanks, and -1 unless `least` allows it, are `blank`."""
+        return self._numbers(column, blank, least, is_size=False)
+
+    def sizes(self, column: str, *, blank: int = -1, least: int = 0) -> Integers:
+        """As `integers`, with units such as "64 KiB" in a cell or "size (KiB)" in the header."""
+        return self._numbers(column, blank, least, is_size=True)
+
+    def words(self, column: str, meanings: Mapping[str, Any] | Iterable[str]) -> NDArray[Any]:
+        """What each cell means, in any letter case. Blanks need the key "" among `meanings`."""
+        if not isinstance(meanings, Mapping):
+            meanings = {word: word for word in meanings}
+        lookup = {squeezed(word): meaning for word, meaning in meanings.items()}
+        codes, cells = distinct(np.array(self._column(column), object))
+        keys = [squeezed(cell) for cell in cells]
+        unknown = np.array([key not in lookup for key in keys], bool)[codes]
+        listed = ", ".join([word for word in meanings if word][:20])
+        self.refuse(unknown, column, "is not understood", f"Write one of: {listed}.")
+        return np.array([lookup[key] for key in keys], object)[codes]
+
+    def booleans(self, column: str) -> Mask:
+        """1, true or yes; a blank is false."""
+        meanings = {"1": True, "0": False, "1.0": True, "0.0": False}
+        meanings |= dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+        return self.words(column, meanings).astype(bool)
+
+    def refuse(self, bad: Mask, column: str, problem: str, remedy: str) -> None:
+        """If any row is bad, raise for the first: "line 7: The size '-3' <problem>. <remedy>"."""
+        if bad.any():
+            row = int(bad.argmax())
+            cell = self._column(column)[row].strip()
+            shown = f" {cell[:60]!r}" if cell else ""
+            more = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
+            raise self.file.error(
+                f"The {column}{shown} {problem}",
+                place=f"line {self.lines[row]}{more}",
+                remedy=remedy,
+            )
+
+    def _column(self, column: str) -> list[str]:
+        return self._cells[column] if column in self else [""] * len(self)
+
+    @cached_property
+    def _group_mark(self) -> str:
+        numeric = (cells for name, cells in self._cells.items() if name not in ("name", "id"))
+        return proven_group_mark(cell for cells in numeric for cell in cells)
+
+    def _numbers(self, column: str, blank: int, least: int, *, is_size: bool) -> Integers:
+        if column not in self:
+            return np.full(len(self), blank, np.int64)
+        values, is_blank = self._parse(column, is_size)
+        is_blank |= (values == -1) & (least > -1)
+        problem = "is negative" if least == 0 else f"is less than {least}"
+        self.refuse((values < least) & ~is_blank, column, problem, "Correct the row.")
+        self.refuse(values > MAX_BYTES, column, "is too large", "The most is 2**62.")
+        return np.where(is_blank, blank, values)
+
+    def _parse(self, column: str, is_size: bool) -> tuple[Integers, Mask]:
+        cells, unit = self._cells[column], self._header.units[column]
+        if not unit:
+            try:
+                return np.fromiter(map(int, cells), np.int64, len(cells)), np.zeros(
+                    len(cells), bool
+                )
+            except (ValueError, OverflowError):
+                pass  # some cell is not a plain integer
+        style = NumberStyle(self._header.separator, self._group_mark, unit, is_size)
+        codes, texts = distinct(np.array(cells, object))
+        values, is_blank = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
+        for code, text in enumerate(texts):
+            try:
+                plain = not unit and text.isascii() and text.isdigit() and len(text) < 20
+                value = int(text) if plain else style.parse(text)
+            except NumberError as error:
+                self.refuse(codes == code, column, *error.args)
+            is_blank[code] = value is None
+            values[code] = max(-MAX_BYTES, min(value or 0, MAX_BYTES + 1))
+        if style.rounded:
+            self.file.notice(f"Some values of {column} are not whole bytes, so they are not exact.")
+        return values[codes], is_blank[codes]
+
+
+def _checked_header(file: Source, shape: Shape) -> Header:
+    header = find_header(file, shape)
+    if header is not None:
+        check_mapping(file, shape, header)
+    if header is None or header.missing:
+        missing = header.missing if header else shape.needed
+        raise file.error(
+            f"The header lacks {', '.join(missing)}",
+            place=f"line {header.line if header else 1}",
+            remedy=f"A table of {shape.title} needs {', '.join(shape.needed)}. Map other titles "
+            f'with columns={{"{missing[0]}": "Title"}} or --column {missing[0]}=Title.',
+        )
+    for column, positions in header.positions.items():
+        if len(positions) > 1:
+            raise file.error(
+                f"The column {column} appears {len(positions)} times",
+                place=f"line {header.line}",
+                remedy="Rename all but one.",
+            )
+    return header
+
+
+def _read_rows(file: Source, header: Header) -> tuple[list[list[str]], list[int]]:
+    """The rows that hold data, each as wide as the header, and their line numbers."""
+    body = file.text[header.end :]
+    check_limit("rows", max(body.count("\n"), body.count("\r")), "The table", source=file.name)
+    if (
+        '" ' in body
+    ):  # the csv module allows spaces before an opening quote, not after a closing one
+        quoted = rf'((?:^|[{header.separator}\r]) *"(?:[^"]|"")*+") *'
+        body = re.sub(quoted, r"\1", body, flags=re.MULTILINE)
+    reader = csv.reader(
+        io.StringIO(body, newline=""),
+        delimiter=header.separator,
+        skipinitialspace=True,
+        strict=True,
+    )
+    width = len(header.titles)
+    rows: list[list[str]] = []
+    lines: list[int] = []
+    line, is_short = header.line + 1, False
+    try:
+        for row in reader:
+            if _holds_data(row, header):
+                if len(row) > width and "".join(row[width:]).strip():
+                    raise file.error(
+                        f"The row has {len(row)} cells, but the header has {width}",
+                        place=f"line {line}",
+                        remedy=f"Put quotes around a cell that holds {header.separator!r}.",
+                    )
+                is_short = len(row) < width and any(header.titles[len(row) :])
+                rows.append(row + [""] * (width - len(row)) if len(row) < width else row)
+                lines.append(line)
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise file.error(
+            f"The row is not valid CSV ({error})",
+            place=f"line {line}",
+            remedy="Close its quotes, and double any quote inside a quoted cell.",
+        ) from None
+    if is_short and not body.endswith(("\n", "\r")):
+        raise file.error(
+            "The last row is cut short",
+            place=f"line {lines[-1]}",
+            remedy="Complete or remove it; check that the program closed the file.",
+        )
+    return rows, lines
+
+
+def _holds_data(row: list[str], header: Header) -> bool:
+    """False for an empty row, a comment, or the header again where files were joined."""
+    first = row[0].strip() if row else ""
+    if not first:
+        return bool("".join(row).strip())
+    if first[0] == "#" and not "".join(row[1:]).strip():
+        return False
+    is_title = first.lstrip("\ufeff") == header.titles[0]
+    return not is_title or [cell.strip() for cell in row[1:]] != header.titles[1:]

@@ -1,0 +1,167 @@
+"""From text to dumps, whether the file is one dump or a log with dumps somewhere in it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from dx12lab._errors import InputError
+from dx12lab._units import counted
+from dx12lab.io.dumps.document import Dump
+from dx12lab.io.dumps.repairs import repaired
+from dx12lab.io.source import Source
+
+_TELLTALE = re.compile(
+    r'"(?:UnusedRange(?:s|Count)|BlockCount|TotalBytes|Suballocations|UsedBytes|ResourceHeapTier)'
+    r'\\?"|"API\\?": ?\\?"(?:Direct3D 12|Vulkan)'
+)
+# The first key of each layout. The first pattern that occurs at all is the one that is used.
+_STARTS = (
+    re.compile(r'"General"\s*:\s*\{(?=[\s\S]{0,400}"API")'),
+    re.compile(r'"Total"\s*:\s*\{(?=[\s\S]{0,400}"Block(?:s|Count)")'),
+    re.compile(r'"TotalBytes"'),
+)
+_BLOCK_OF_A_POOL = re.compile(r'"\d+": \{|"Type": "(?:BUFFER|TEXTURE|IMAGE)')
+# Where the dump's part of a line starts: at a key, or at a bracket with nothing after it.
+_DUMP_LINE = re.compile(r'(?:\{\s*)?"[\w \\/+-]{1,60}"\s*:|(?<![^\s:|>)\]])[{}\]],?\s*$')
+_QUOTED_DUMP = re.compile(r'\\"(?:General|Total|TotalBytes)\\"(?:[^"\\\n]|\\.)*+')
+_JSON = json.JSONDecoder(strict=False)
+
+
+class Found(NamedTuple):
+    dump: Dump
+    line: int
+
+
+def has_dump(file: Source) -> bool:
+    return bool(_TELLTALE.search(file.head_text) or _TELLTALE.search(file.text.replace("\0", "")))
+
+
+def find_dumps(file: Source) -> list[Found]:
+    """Every complete dump in the file. One that is damaged is an error unless others are not."""
+    try:
+        if whole := _whole_file(file):
+            return [Found(whole, 1)]
+        found, faults = [], []
+        for text, line in _stretches(file):
+            try:
+                found.append(Found(_first_dump(file, text, line), line))
+            except InputError as fault:
+                faults.append((line, fault))
+    except RecursionError:
+        raise file.error("It is nested too deeply to be a dump", remedy="Check the file.") from None
+    if not found:
+        raise faults[0][1]
+    for line, error in faults:
+        file.notice(f"Left out the dump at line {line:,}. {error.problem} at {error.place}.")
+    return found
+
+
+def _whole_file(file: Source) -> Dump | None:
+    """The quick way, for a file that is a dump and nothing else."""
+    text, repairs = repaired(file.text)
+    try:
+        dump = msgspec.json.decode(text, type=Dump, strict=False)
+        if dump.is_vma_2:
+            dump = _converted(file, msgspec.json.decode(text), 1)
+    except (msgspec.DecodeError, UnicodeError):
+        try:  # the standard parser also takes half a surrogate pair, or a raw tab in a name
+            document = _JSON.decode(text)
+        except ValueError:
+            return None
+        if not isinstance(document, dict):
+            return None
+        dump = _converted(file, document, 1)
+    if not (dump.total or dump.default_pools or dump.stats) and dump.suballocations is None:
+        return None  # some other JSON, which may have a dump inside it
+    for repair in repairs:
+        file.notice(repair)
+    return dump
+
+
+def _stretches(file: Source) -> Iterator[tuple[str, int]]:
+    """The text from the first key of each dump up to the next dump, and its first line."""
+    # A wide string written into a narrow log has a NUL after each character.
+    text = file.text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = _QUOTED_DUMP.sub(_unquoted, text)
+    pattern = next((start for start in _STARTS if start.search(text)), None)
+    if pattern is None or (pattern is _STARTS[-1] and _BLOCK_OF_A_POOL.search(text)):
+        raise file.error(
+            "No dump starts in this file" if pattern is None else "The dump's start is missing",
+            remedy="Save all that BuildStatsString returns, from its opening brace.",
+        )
+    starts = [match.start() for match in pattern.finditer(text)]
+    if text.find('"Suballocations"', 0, starts[0]) >= 0:
+        file.notice("Left out the end of a dump whose start is missing.")
+    line, previous = 1, 0
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        line, previous = line + text.count("\n", previous, start), start
+        yield text[start:end], line
+
+
+def _unquoted(string: re.Match[str]) -> str:
+    """A dump that a structured log holds as a JSON string, on the one line that it was on."""
+    with suppress(ValueError):
+        return str(_JSON.decode(f'"{string[0]}"')).replace("\n", " ").replace("\r", "")
+    return string[0]
+
+
+def _first_dump(file: Source, text: str, line: int) -> Dump:
+    faults = []
+    for lines in (_as_written, _without_prefixes):
+        candidate, numbers = lines(text)
+        candidate, repairs = repaired("{" + candidate)
+        try:
+            document, end = _JSON.raw_decode(candidate)
+        except json.JSONDecodeError as error:
+            is_cut = error.pos >= len(candidate.rstrip()) or "Unterminated" in error.msg
+            is_cut |= candidate.count("}", error.pos) < 2
+            faults.append((numbers[min(error.lineno, len(numbers)) - 1], is_cut, error.msg))
+            continue
+        except ValueError:  # a number of thousands of digits
+            faults.append((0, False, "a number is too long"))
+            continue
+        dump = _converted(file, document, line)
+        used = candidate.count("\n", 0, end)
+        if foreign := numbers[used] - used:
+            repairs.append(f"Skipped {counted(foreign, 'line')} of other text inside a dump.")
+        for repair in repairs:
+            file.notice(repair)
+        return dump
+    number, is_cut, message = max(faults)
+    raise file.error(
+        "The dump is cut short" if is_cut else f"The dump is damaged ({message.lower()})",
+        place=f"line {line + number:,}",
+        remedy="Write the whole string to a file of its own and close it: loggers often cut or "
+        "split long messages.",
+    )
+
+
+def _as_written(text: str) -> tuple[str, range | list[int]]:
+    return text, range(text.count("\n") + 1)
+
+
+def _without_prefixes(text: str) -> tuple[str, range | list[int]]:
+    """The dump's part of each line that has one, and the numbers of those lines."""
+    first, *lines = text.split("\n")
+    kept = {0: first}
+    for number, line in enumerate(lines, 1):
+        if match := _DUMP_LINE.search(line):
+            kept[number] = line[match.start() :]
+    return "\n".join(kept.values()), list(kept)
+
+
+def _converted(file: Source, document: dict[str, Any], line: int) -> Dump:
+    heaps = {key: value for key, value in document.items() if re.fullmatch(r"Heap \d+", key)}
+    try:
+        return msgspec.convert(document | {"NumberedHeaps": heaps}, Dump, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        problem, _, path = str(error).replace("`", "").partition(" - at $.")
+        raise file.error(
+            f"The dump has a value that no allocator writes ({problem})",
+            place=path or f"line {line:,}",
+            remedy="Use the dump as the allocator wrote it.",
+        ) from None
