@@ -26,6 +26,8 @@ from .model.scene import Scene as Scene
 from .model.tables import table as table
 from .model.texture import Texture as Texture
 from .model.validation import validate as validate
+from .streaming.heaps import tile_heaps as tile_heaps
+from .streaming.requests import tile_requests as tile_requests
 from .streaming.residency import residency as residency
 from .streaming.stream import stream as stream
 from .sweeps import sweep as sweep

@@ -1,0 +1,154 @@
+"""The Run: which tiles a simulated streamer held, in which slots of its pool, and when."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.capture_rules import row_problem
+from dx12lab.model.feedback_schema import TEXTURE, texture_problems
+from dx12lab.model.rows import positions
+from dx12lab.model.schema import (
+    Field,
+    Schema,
+    Table,
+    boolean,
+    byte_count,
+    integer,
+    real,
+    reference,
+    word,
+)
+
+CAUSES = ("latency", "bandwidth", "pool")
+ENDINGS = ("kept", "timeout", "pressure", "displaced")
+
+
+def _tiles(name: str, description: str) -> Field:
+    return integer(name, description, "tiles")
+
+
+def _frame_number(name: str, description: str) -> Field:
+    return integer(name, description, "frame")
+
+
+_FRAME = Table(
+    "frame",
+    "A frame, by its number. Counts are of standard tiles; packed tails are counted apart",
+    (
+        _tiles("wanted", "Tiles that the feedback asks for, with their coarser parents"),
+        _tiles("resident", "Tiles that can be sampled, wanted or not"),
+        _tiles("missing", "Wanted tiles that are not resident, those in flight included"),
+        _tiles("requested", "Loads issued"),
+        _tiles("loaded", "Loads that became usable"),
+        _tiles("evicted", "Tiles that stopped being resident"),
+        _tiles("late_latency", "Missing tiles that are on their way"),
+        _tiles("late_bandwidth", "Missing tiles that wait for bandwidth, staging or a turn"),
+        _tiles("late_pool", "Missing tiles that wait for a slot"),
+        _tiles("pop_in", "Wanted tiles that became usable, and were missing a frame ago"),
+        _tiles("shortage", "Wanted tiles beyond those that the pool can hold"),
+        integer("time_to_sharp", "Frames until none is missing; -1 if never", "frames"),
+        byte_count("used_bytes", "Slots taken: tails, and loading, resident and retiring tiles"),
+        byte_count("heap_bytes", "Size of the tile heaps that exist: the video memory spent"),
+        byte_count("whole_mip_bytes", "Size of all mips that have a wanted tile, and the tails"),
+    ),
+)
+_TEXTURE = Table(
+    "texture",
+    "A reserved texture",
+    (
+        *TEXTURE.fields,
+        integer("streamed_mips", "Mips that are streamed by the tile; the rest are its tail"),
+        integer("first_tile", "Its first tile; the rest follow by x, then y, then mip", "tile"),
+        _tiles("tiles", "Tiles of its streamed mips"),
+        _tiles("tail_tiles", "Tiles of its packed mips or, if it has none, of its coarsest mip"),
+        boolean("tail_estimated", "The size of its tail is an estimate; a driver chooses it"),
+        _tiles("peak_wanted", "The most of its tiles that one frame wanted"),
+        integer("finest_mip", "The finest streamed mip that was ever wanted; -1 if none", "mip"),
+        _tiles("loads", "Loads issued for it"),
+    ),
+)
+# A tile is resident while start <= frame < stop, and owns its slot while
+# requested <= frame < freed.
+_MAPPING = Table(
+    "mapping",
+    "One stay of a tile in the pool, in the order of the requests",
+    (
+        integer("tile", "The tile, numbered through all textures", "tile"),
+        reference("texture", "texture", "Texture that the tile belongs to"),
+        integer("mip", "Mip that the tile belongs to", "mip"),
+        integer("slot", "Its 64 KiB of the pool; the tails have the first slots", "slot"),
+        _frame_number("wanted", "When it began to wait for this load"),
+        _frame_number("requested", "When its load was issued"),
+        _frame_number("start", "When it became usable; past the last frame if still in flight"),
+        _frame_number("stop", "When it was evicted; else the last frame plus 1, or its start"),
+        _frame_number("freed", "When its slot could be used again; at most the last frame plus 1"),
+        word("cause", "What delayed it longest", CAUSES),
+        word("ending", "Why it left: unused too long, unused, or for a coarser tile", ENDINGS),
+    ),
+)
+# `sweep` collects these, so none may have the name of an option of `stream`.
+FIGURES = (
+    real("missing_share", "Share of wanted tiles that were missing, over all frames"),
+    real("sharp_share", "Share of frames with no tile missing"),
+    integer("time_to_sharp", "The longest blur; -1 if it lasts to the end", "frames"),
+    _tiles("pop_in", "Tiles that appeared late, in view"),
+    real("mean_delay", "Mean time from wanted to usable, of the tiles that came", "frames"),
+    word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES)),
+    _tiles("loads", "Loads issued"),
+    _tiles("reloads", "Loads of a tile that had been loaded before"),
+    byte_count("bytes_read", "Bytes read from storage, compressed, without the tails"),
+    byte_count("peak_heap_bytes", "The most video memory that the tile heaps took"),
+    byte_count("needed_bytes", "The most that one frame wanted, with the tails"),
+    byte_count("whole_mip_bytes", "The most that one frame wanted in whole mips, with the tails"),
+    byte_count("full_chain_bytes", "Size of all mips of all textures"),
+    byte_count("tail_bytes", "Size of the tails, which are always resident"),
+    _tiles("capacity", "Tiles that the pool holds beside the tails; -1 if it has no limit"),
+    _tiles("shortage", "The most that one frame wanted beyond the capacity"),
+    _tiles("tiles_per_heap", "Slots in one tile heap"),
+)
+
+
+def _run_problems(run: xr.Dataset) -> Iterator[str]:
+    frames = run["frame"].values
+    if not len(frames) or (np.diff(frames) != 1).any():
+        yield "frames must follow one another without gaps"
+    if int(run["tiles_per_heap"]) < 1:
+        yield "tiles_per_heap must be at least 1"
+    yield from texture_problems(run)
+    tails = run["texture_tail_tiles"].values
+    if (tails < 0).any() or tails.sum() * TILE_BYTES != run["tail_bytes"]:
+        yield "texture_tail_tiles must add up to tail_bytes"
+    texture = positions(run, "texture", run["mapping_texture"])
+    if (texture < 0).any():
+        yield from row_problem(run, "mapping", texture < 0, "needs a texture")
+        return
+    index = run["mapping_tile"].values - run["texture_first_tile"].values[texture]
+    bad = (index < 0) | (index >= run["texture_tiles"].values[texture])
+    yield from row_problem(run, "mapping", bad, "has a tile that its texture lacks")
+    slot, capacity = run["mapping_slot"].values - tails.sum(), int(run["capacity"])
+    bad = (slot < 0) | (slot >= (capacity if capacity >= 0 else 1 << 31))
+    yield from row_problem(run, "mapping", bad, "has a slot outside the pool")
+    requested, start, stop, freed = (
+        run[f"mapping_{name}"].values for name in ("requested", "start", "stop", "freed")
+    )
+    bad = (start < requested) | (stop < start) | (freed <= requested)
+    problem = "needs requested <= start <= stop, and requested < freed"
+    yield from row_problem(run, "mapping", bad, problem)
+
+
+RUN = Schema(
+    "run",
+    (_FRAME, _TEXTURE, _MAPPING),
+    variables=FIGURES,
+    attributes={
+        "verdict": "The answer in a few sentences",
+        "simulated": "What was simulated or estimated, in words",
+        "source": "Name of the file that the feedback was read from",
+        "scene": "The name of the scene that the feedback was simulated from",
+        "parameters": "The options of `stream`, as JSON",
+    },
+    version=1,
+    rules=_run_problems,
+)

@@ -1,0 +1,1 @@
+"""Tile streaming: from feedback to requests, residency and eviction."""

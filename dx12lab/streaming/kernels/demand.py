@@ -1,0 +1,116 @@
+"""From MinMip maps to the tiles that are wanted.
+
+Only regions that differ from a texture's last report are looked at. Each tile counts its users,
+and passes on to its parent only a change between none and some.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.streaming.kernels import step
+from dx12lab.streaming.state import State
+
+CHUNK = 64
+MIP_SHIFT = 32
+
+
+@intrinsic
+def _differing(typing_context: Any, first: Any, second: Any, start: Any) -> Any:
+    """A bit for each of 64 bytes from `start`, set where two contiguous arrays differ."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), CHUNK)
+        chunks = []
+        for array_type, array in zip(signature.args[:2], arguments[:2], strict=True):
+            data = context.make_array(array_type)(context, builder, array).data
+            pointer = builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer())
+            chunks.append(builder.load(pointer, align=1))
+        return builder.bitcast(builder.icmp_unsigned("!=", *chunks), ir.IntType(CHUNK))
+
+    return types.int64(first, second, types.intp), generate
+
+
+@step
+def read_reports(state: State, min_mip: NDArray[np.uint8], reported: NDArray[np.bool_]) -> int:
+    """Count one frame's users. Returns how many tiles may have gained or lost all of theirs.
+
+    Those tiles are at the start of `state.scratch`, as keys that sort by mip and then by tile.
+    """
+    last, touched = state.last_report, 0
+    for texture in range(len(reported)):
+        if not reported[texture]:
+            continue
+        first = state.textures[texture].first_region
+        end = first + state.textures[texture].regions
+        for start in range(first, end, CHUNK):
+            if start + CHUNK <= end:
+                changed = _differing(min_mip, last, start)
+            else:
+                changed = 0
+                for region in range(start, end):
+                    changed |= np.int64(min_mip[region] != last[region]) << (region - start)
+            while changed:
+                region = start + trailing_zeros(changed)
+                changed &= changed - 1
+                old, last[region] = last[region], min_mip[region]
+                touched = _change_region(state, texture, region - first, old, last[region], touched)
+    return touched
+
+
+@step
+def _change_region(state: State, texture: int, cell: int, old: int, new: int, touched: int) -> int:
+    about = state.textures[texture]
+    old, new = _wanted_mip(about, old, state), _wanted_mip(about, new, state)
+    if old == new:
+        return touched
+    row = np.int64(np.uint32(cell) // np.uint32(about.map_width))
+    column = cell - row * about.map_width
+    # The tiles of mip 0 under the region, both ends included.
+    left = column << about.region_shift_x >> about.tile_shift_x
+    right = (((column + 1) << about.region_shift_x) - 1) >> about.tile_shift_x
+    top = row << about.region_shift_y >> about.tile_shift_y
+    bottom = (((row + 1) << about.region_shift_y) - 1) >> about.tile_shift_y
+    # Adding first spares the common ancestors a trip to zero and back.
+    for mip, change in ((new, 1), (old, -1)):
+        if mip < about.streamed_mips:
+            level = state.levels[texture, mip]
+            last_x, last_y = level.columns - 1, level.rows - 1
+            for y in range(min(top >> mip, last_y), min(bottom >> mip, last_y) + 1):
+                for x in range(min(left >> mip, last_x), min(right >> mip, last_x) + 1):
+                    touched = _count_user(state, texture, mip, x, y, change, touched)
+    return touched
+
+
+@step
+def _wanted_mip(about: Any, value: int, state: State) -> int:
+    if value == NOT_SAMPLED:
+        return about.streamed_mips
+    return min(max(min(value, about.last_mip) + state.rules[0].bias, 0), about.streamed_mips)
+
+
+@step
+def _count_user(
+    state: State, texture: int, finest: int, x: int, y: int, change: int, touched: int
+) -> int:
+    for mip in range(finest, state.textures[texture].streamed_mips):
+        level = state.levels[texture, mip]
+        x, y = min(x, level.columns - 1), min(y, level.rows - 1)
+        number = level.first + y * level.columns + x
+        tile = state.tiles[number]
+        was_used = tile.users > 0
+        tile.users += change
+        if was_used == (tile.users > 0):
+            break
+        if not tile.touched:
+            tile.touched, tile.texture, tile.mip = True, texture, mip
+            state.scratch[touched] = mip << MIP_SHIFT | number
+            touched += 1
+        x, y = x >> 1, y >> 1
+    return touched

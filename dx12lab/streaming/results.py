@@ -1,0 +1,167 @@
+"""From the kernels' final state to a Run."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.feedback_schema import TEXTURE
+from dx12lab.model.rows import Integers
+from dx12lab.model.run_schema import CAUSES, ENDINGS, RUN
+from dx12lab.streaming.layout import MAX_MIPS, TileLayout
+from dx12lab.streaming.settings import PRESETS, Settings
+from dx12lab.streaming.state import State
+from dx12lab.streaming.verdict import run_verdict
+
+Columns = dict[str, Any]
+
+
+def build_run(
+    feedback: xr.Dataset,
+    layout: TileLayout,
+    settings: Settings,
+    state: State,
+    tails: Integers,
+    *,
+    tails_given: bool,
+) -> xr.Dataset:
+    frame = _frame_columns(state, int(tails.sum()))
+    mapping = _mapping_columns(state, settings)
+    estimated = layout.packed & (not tails_given)
+    texture = _texture_columns(feedback, layout, state) | {
+        "tail_tiles": tails,
+        "tail_estimated": estimated,
+        "loads": np.bincount(mapping["texture"], minlength=len(tails)),
+    }
+    figures = _sharpness(frame, mapping) | _costs(frame, texture, state, settings)
+    # The kernels know positions; a Run holds ids.
+    first_frame = feedback["frame"].values[0]
+    frame["id"] = first_frame + np.arange(len(state.history))
+    mapping["texture"] = texture["id"][mapping["texture"]]
+    for name in ("wanted", "requested", "start", "stop", "freed"):
+        mapping[name] += first_frame
+    parameters = asdict(settings) | {"tail_tiles": tails.tolist() if tails_given else None}
+    run = RUN.build(
+        {"frame": frame, "texture": texture, "mapping": mapping},
+        variables=figures,
+        attrs={
+            "simulated": _assumptions(feedback, settings, bool(estimated.any())),
+            "source": feedback.attrs.get("source"),
+            "scene": feedback.attrs.get("scene"),
+            "parameters": json.dumps(parameters),
+        },
+    )
+    return run.assign_attrs(verdict=run_verdict(run))
+
+
+def _frame_columns(state: State, tails: int) -> Columns:
+    history = state.history
+    waiting, missing = history["waiting"], history["waiting"] + history["arriving"]
+    shortage = np.maximum(history["wanted"] - state.rules["capacity"][0], 0)
+    # No bandwidth would bring in the tiles that the pool cannot hold.
+    late_pool = np.where(history["blocked"], waiting, shortage)
+    return {
+        "wanted": history["wanted"].copy(),
+        "resident": history["landed"] - history["evicted"],
+        "missing": missing,
+        "requested": np.diff(history["issued"], prepend=0),
+        "loaded": np.diff(history["landed"], prepend=0),
+        "evicted": np.diff(history["evicted"], prepend=0),
+        "late_latency": history["arriving"].copy(),
+        "late_bandwidth": waiting - late_pool,
+        "late_pool": late_pool,
+        "pop_in": history["pop_in"].copy(),
+        "shortage": shortage,
+        "time_to_sharp": _time_to_sharp(missing),
+        "used_bytes": (tails + history["issued"] - history["freed"]) * TILE_BYTES,
+        "heap_bytes": history["heap_slots"] * TILE_BYTES,
+        "whole_mip_bytes": (tails + history["whole_mip_tiles"]) * TILE_BYTES,
+    }
+
+
+def _time_to_sharp(missing: Integers) -> Integers:
+    frames = np.arange(len(missing))
+    next_sharp = np.minimum.accumulate(np.where(missing, len(frames), frames)[::-1])[::-1]
+    return np.where(next_sharp < len(frames), next_sharp - frames, -1)
+
+
+def _mapping_columns(state: State, settings: Settings) -> Columns:
+    stays, end = state.stays[: state.now["issued"][0]], len(state.history)
+    columns = {
+        name: stays[name].astype(np.int64)
+        for name in ("tile", "texture", "mip", "slot", "wanted", "requested", "stop")
+    }
+    wanted, requested, stop = columns["wanted"], columns["requested"], columns["stop"]
+    start = requested + settings.latency
+    kept = stop < 0
+    stop[kept] = np.maximum(start[kept], end)
+    blocked_before = np.cumsum(state.history["blocked"]) - state.history["blocked"]
+    for_pool = blocked_before[requested] - blocked_before[wanted]
+    for_bandwidth = requested - wanted - for_pool
+    queued_longer = np.maximum(for_pool, for_bandwidth) > settings.latency
+    return columns | {
+        "start": start,
+        "freed": np.minimum(stop + settings.frames_in_flight, end),
+        "cause": np.array(CAUSES, object)[queued_longer * (1 + (for_pool > for_bandwidth))],
+        "ending": np.array(ENDINGS, object)[stays["ending"]],
+    }
+
+
+def _texture_columns(feedback: xr.Dataset, layout: TileLayout, state: State) -> Columns:
+    finest = state.textures["finest_mip"]
+    return {field.name: feedback[f"texture_{field.name}"].values for field in TEXTURE.fields} | {
+        "id": feedback["texture"].values,
+        "streamed_mips": layout.streamed_mips,
+        "first_tile": layout.first[:, 0].copy(),
+        "tiles": layout.tiles,
+        "peak_wanted": state.textures["peak_wanted"].copy(),
+        "finest_mip": np.where(finest < MAX_MIPS, finest, -1),
+    }
+
+
+def _sharpness(frame: Columns, mapping: Columns) -> Columns:
+    missing, waits = frame["missing"], frame["time_to_sharp"]
+    late = {cause: frame[f"late_{cause}"].sum() for cause in CAUSES}
+    landed = slice(frame["loaded"].sum())
+    delays = mapping["start"][landed] - mapping["wanted"][landed]
+    return {
+        "missing_share": missing.sum() / max(frame["wanted"].sum(), 1),
+        "sharp_share": np.mean(missing == 0),
+        "time_to_sharp": -1 if missing[-1] else waits.max(),
+        "pop_in": frame["pop_in"].sum(),
+        "mean_delay": delays.mean() if len(delays) else np.nan,
+        "limited_by": max(late, key=late.__getitem__) if missing.any() else "nothing",
+    }
+
+
+def _costs(frame: Columns, texture: Columns, state: State, settings: Settings) -> Columns:
+    tails, loads = int(texture["tail_tiles"].sum()), int(frame["requested"].sum())
+    return {
+        "loads": loads,
+        "reloads": state.now["reloads"][0],
+        "bytes_read": round(loads * TILE_BYTES / settings.compression),
+        "peak_heap_bytes": frame["heap_bytes"].max(),
+        "needed_bytes": (tails + frame["wanted"].max()) * TILE_BYTES,
+        "whole_mip_bytes": frame["whole_mip_bytes"].max(),
+        "full_chain_bytes": (tails + texture["tiles"].sum()) * TILE_BYTES,
+        "tail_bytes": tails * TILE_BYTES,
+        "capacity": -1
+        if settings.pool_bytes is None
+        else settings.pool_bytes // TILE_BYTES - tails,
+        "shortage": frame["shortage"].max(),
+        "tiles_per_heap": settings.heap_bytes // TILE_BYTES,
+    }
+
+
+def _assumptions(feedback: xr.Dataset, settings: Settings, tails_estimated: bool) -> str:
+    origin = "simulated" if "simulated" in feedback.attrs else "recorded"
+    sentences = [f"A simulated streamer, driven by {origin} feedback."]
+    if settings.storage:
+        label = PRESETS[settings.storage].label
+        sentences.append(f"The {label} preset holds typical figures, not measurements.")
+    if tails_estimated:
+        sentences.append("The size of the packed tails is an estimate; a driver chooses it.")
+    return " ".join(sentences)

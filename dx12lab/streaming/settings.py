@@ -1,0 +1,147 @@
+"""The options of `stream`, checked, and the storage presets."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dx12lab._errors import InputError, check_choice
+from dx12lab._units import GIB, MIB, format_bytes, parse_size
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.rows import Integers
+from dx12lab.model.texture import check_whole
+
+# Stands for "no limit" wherever a kernel counts tiles or frames in 32 bits.
+UNLIMITED = 1 << 30
+MAX_LATENCY = 100_000
+MAX_FRAMES_IN_FLIGHT = 16  # DXGI's highest frame latency
+MAX_BIAS = 15
+
+
+class Storage(NamedTuple):
+    label: str
+    latency: int
+    bandwidth: int | None
+    staging_bytes: int | None
+
+
+# Round figures for scattered 64 KiB reads at 60 frames a second, not measurements of any drive.
+# 32 MiB is DirectStorage's default staging buffer.
+PRESETS = {
+    "hdd": Storage("hard disk", 6, 16 * MIB, 32 * MIB),
+    "sata_ssd": Storage("SATA SSD", 4, 400 * MIB, 32 * MIB),
+    "nvme": Storage("NVMe SSD", 3, 3 * GIB, 32 * MIB),
+}
+_IDEAL = Storage("", 3, None, None)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of `stream` as plain numbers, with the preset filled in."""
+
+    pool_bytes: int | None
+    latency: int
+    max_loads_per_frame: int | None
+    evict_after: int | None
+    bias: int
+    storage: str | None
+    bandwidth: int | None
+    staging_bytes: int | None
+    compression: float
+    frame_rate: float
+    frames_in_flight: int
+    heap_bytes: int
+
+    @classmethod
+    def checked(cls, **given: Any) -> "Settings":
+        if given["storage"] is not None:
+            check_choice("storage preset", given["storage"], PRESETS)
+        preset = PRESETS.get(given["storage"], _IDEAL)
+        for name in ("latency", "bandwidth", "staging_bytes"):
+            if given[name] is None:
+                given[name] = getattr(preset, name)
+
+        def unless_none(name: str, check: Any, *bounds: int) -> Any:
+            return None if given[name] is None else check(name, given[name], *bounds)
+
+        return cls(
+            pool_bytes=unless_none("pool_bytes", _size, 0),
+            latency=_whole("latency", given["latency"], 0, MAX_LATENCY),
+            max_loads_per_frame=unless_none("max_loads_per_frame", _whole, 1),
+            evict_after=unless_none("evict_after", _whole, 0),
+            bias=_whole("bias", given["bias"], -MAX_BIAS, MAX_BIAS),
+            storage=given["storage"],
+            bandwidth=unless_none("bandwidth", _rate),
+            staging_bytes=unless_none("staging_bytes", _size, TILE_BYTES),
+            compression=_positive("compression", given["compression"]),
+            frame_rate=_positive("frame_rate", given["frame_rate"]),
+            frames_in_flight=_whole(
+                "frames_in_flight", given["frames_in_flight"], 0, MAX_FRAMES_IN_FLIGHT
+            ),
+            heap_bytes=_heap_size(given["heap_bytes"]),
+        )
+
+    @property
+    def staging_tiles(self) -> int:
+        return or_unlimited(self.staging_bytes and self.staging_bytes // TILE_BYTES)
+
+    @property
+    def staging_frames(self) -> int:
+        """How long a load holds staging memory: the part of the latency that is not readback."""
+        return max(1, self.latency - self.frames_in_flight)
+
+    def allowances(self, frames: int) -> Integers:
+        """The loads that each frame may issue. Part of a tile carries over; idle time does not."""
+        most = min(or_unlimited(self.max_loads_per_frame), self.staging_tiles)
+        if self.bandwidth is None:
+            return np.full(frames, most)
+        rate = min(self.bandwidth * self.compression / (self.frame_rate * TILE_BYTES), most)
+        # The margin keeps 3 * (1 / 3) from rounding down to no tile.
+        return np.diff(np.floor(np.arange(frames + 1) * rate + 1e-6)).astype(np.int64)
+
+
+def or_unlimited(count: int | None) -> int:
+    return UNLIMITED if count is None else min(count, UNLIMITED)
+
+
+def _whole(name: str, value: Any, least: int, most: int | None = None) -> int:
+    value = _plain(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return check_whole(name, value, least, most)
+
+
+def _positive(name: str, value: Any) -> float:
+    value = _plain(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    if not 1e-3 <= float(value) <= 1e6:
+        raise InputError(f"{name} must be from 0.001 to 1,000,000, not {value!r}")
+    return float(value)
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar, or one value of a Dataset, as a Python one."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _size(name: str, value: Any, least: int) -> int:
+    size = parse_size(value, name)
+    if size < least:
+        raise InputError(
+            f"{name} must be at least {format_bytes(least)}, not {format_bytes(size)}",
+            remedy='A plain number counts bytes; text such as "32 MiB" has a unit.',
+        )
+    return size
+
+
+def _rate(name: str, value: Any) -> int:
+    return _size(name, value.strip().removesuffix("/s") if isinstance(value, str) else value, 1)
+
+
+def _heap_size(value: Any) -> int:
+    size = _size("heap_bytes", value, TILE_BYTES)
+    if size % TILE_BYTES or size > UNLIMITED * TILE_BYTES:
+        raise InputError(f"heap_bytes must be a whole number of 64 KiB tiles, not {value!r}")
+    return size

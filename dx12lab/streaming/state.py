@@ -1,0 +1,154 @@
+"""What the streaming kernels carry from frame to frame. Frames count from 0 here."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts
+from dx12lab.model.rows import align_up
+from dx12lab.streaming.layout import MAX_MIPS, TileLayout
+from dx12lab.streaming.settings import UNLIMITED, Settings, or_unlimited
+
+Records = NDArray[Any]
+
+
+def _record(**groups: str) -> np.dtype[Any]:
+    """A record type from the names of its fields, grouped by their type."""
+    fields = [(name, dtype) for dtype, names in groups.items() for name in names.split()]
+    return np.dtype(fields, align=True)
+
+
+# All zeros is a tile that nothing has asked for, so untouched pages of the array cost nothing.
+#   users     regions that ask for exactly this tile, plus children that are wanted
+#   stay      its row of `stays` plus 1, while it is loading or resident
+#   since     when it became wanted, unwanted or displaced
+#   children  those that are loading or resident
+TILE = _record(
+    int32="users stay since previous next texture",
+    uint8="mip children wanted touched seen",
+)
+STAY = _record(int32="tile texture slot wanted requested stop", uint8="mip ending")
+LEVEL = _record(int32="first columns rows wanted")
+# A `shift` is the base 2 logarithm of a side, in texels.
+TEXTURE = _record(
+    int64="first_region regions map_width last_mip streamed_mips "
+    "region_shift_x region_shift_y tile_shift_x tile_shift_y wanted peak_wanted finest_mip"
+)
+#   waiting, arriving  wanted tiles that have no slot yet, and that are in flight
+#   issued, landed     rows of `stays` so far; they land in the order of their issue
+#   evicted, freed     evictions so far; their slots are freed in the same order
+#   blocked            1 if a load was held back only for want of a slot
+TOTALS = _record(
+    int64="frame wanted waiting arriving whole_mip_tiles issued landed evicted freed "
+    "reloads pop_in blocked heap_slots heaps_ever"
+)
+RULES = _record(
+    int64="latency evict_after frames_in_flight bias staging_tiles staging_frames "
+    "slots capacity tiles_per_heap"
+)
+MIP = _record(int64="waiting held oldest_stay")
+
+# Circular lists run through `tiles`, whose last records are their heads: one of the tiles that
+# have a slot but are not wanted, and for each mip one of those that are wanted but have none.
+IDLE = -1
+WAITING = -2  # minus the mip
+
+
+class State(NamedTuple):
+    rules: Records  # one record
+    now: Records  # one record of running totals
+    history: Records  # the totals at the end of each frame
+    allowance: NDArray[np.int64]  # loads that each frame may issue
+    textures: Records
+    levels: Records  # by texture and mip
+    mips: Records
+    tiles: Records
+    stays: Records
+    last_report: NDArray[np.uint8]  # by region
+    scratch: NDArray[np.int64]  # room for a number for each tile
+    taken: NDArray[np.bool_]  # by slot
+    heap_use: NDArray[np.int32]  # slots taken, by heap
+    retiring: NDArray[np.int32]  # a ring of evicted stays whose slots are not free yet
+
+
+def initial_state(
+    feedback: xr.Dataset, layout: TileLayout, settings: Settings, tails: int, frames: int
+) -> State:
+    """An empty pool, but for the `tails` slots at its start."""
+    tile_count, per_heap = int(layout.tiles.sum()), settings.heap_bytes // TILE_BYTES
+    # No run can fill more slots than this, so a larger pool needs no larger arrays.
+    ample = align_up(tails + tile_count * (1 + settings.frames_in_flight), per_heap)
+    pool = UNLIMITED if settings.pool_bytes is None else settings.pool_bytes // TILE_BYTES
+    slots = min(ample, pool, UNLIMITED)
+    rules = {
+        "latency": settings.latency,
+        "evict_after": or_unlimited(settings.evict_after),
+        "frames_in_flight": settings.frames_in_flight,
+        "bias": settings.bias,
+        "staging_tiles": settings.staging_tiles,
+        "staging_frames": settings.staging_frames,
+        "slots": slots,
+        "capacity": slots - tails,
+        "tiles_per_heap": per_heap,
+    }
+    tail_heaps = -(-tails // per_heap)
+    totals = {"heap_slots": min(tail_heaps * per_heap, slots), "heaps_ever": tail_heaps}
+    levels = {"first": layout.first, "columns": layout.columns, "rows": layout.rows}
+    state = State(
+        rules=_filled(RULES, 1, rules),
+        now=_filled(TOTALS, 1, totals),
+        history=np.zeros(frames, TOTALS),
+        allowance=settings.allowances(frames + settings.frames_in_flight),
+        textures=_texture_records(feedback, layout),
+        levels=_filled(LEVEL, layout.first.shape, levels),
+        mips=np.zeros(MAX_MIPS, MIP),
+        tiles=np.zeros(tile_count + MAX_MIPS + 1, TILE),
+        stays=np.empty(1024, STAY),
+        last_report=np.full(feedback.sizes["region"], NOT_SAMPLED, np.uint8),
+        scratch=np.empty(tile_count, np.int64),
+        taken=np.zeros(slots, np.bool_),
+        heap_use=np.zeros(-(-slots // per_heap), np.int32),
+        retiring=np.empty(slots, np.int32),
+    )
+    heads = np.arange(-MAX_MIPS - 1, 0)
+    state.tiles["previous"][heads] = state.tiles["next"][heads] = heads
+    state.taken[:tails] = True
+    state.heap_use[:tail_heaps] = np.minimum(tails - np.arange(tail_heaps) * per_heap, per_heap)
+    return state
+
+
+def with_more_stays(state: State) -> State:
+    """The same state, with room for a load of every tile that waits."""
+    issued, waiting = int(state.now["issued"][0]), int(state.now["waiting"][0])
+    stays = np.empty(2 * (issued + waiting), STAY)
+    stays[:issued].view(np.uint8)[:] = state.stays[:issued].view(np.uint8)
+    return state._replace(stays=stays)
+
+
+def _texture_records(feedback: xr.Dataset, layout: TileLayout) -> Records:
+    def column(name: str) -> NDArray[np.int64]:
+        return feedback[f"texture_{name}"].values
+
+    columns = {
+        "first_region": region_starts(feedback),
+        "regions": column("map_width") * column("map_height"),
+        "map_width": column("map_width"),
+        "last_mip": column("mips") - 1,
+        "streamed_mips": layout.streamed_mips,
+        "region_shift_x": np.log2(column("region_width")).round(),
+        "region_shift_y": np.log2(column("region_height")).round(),
+        "tile_shift_x": np.log2(layout.tile_width).round(),
+        "tile_shift_y": np.log2(layout.tile_height).round(),
+        "finest_mip": MAX_MIPS,
+    }
+    return _filled(TEXTURE, feedback.sizes["texture"], columns)
+
+
+def _filled(dtype: np.dtype[Any], shape: Any, columns: dict[str, Any]) -> Records:
+    records = np.zeros(shape, dtype)
+    for name, values in columns.items():
+        records[name] = values
+    return records

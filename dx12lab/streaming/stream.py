@@ -1,0 +1,146 @@
+"""`stream`: play feedback through a tile streamer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._errors import InputError
+from dx12lab._limits import check_limit
+from dx12lab._progress import progress_bar
+from dx12lab._units import Size, counted, format_bytes
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.feedback_schema import frame_blocks
+from dx12lab.model.rows import Integers
+from dx12lab.model.validation import require
+from dx12lab.streaming.layout import TileLayout
+from dx12lab.streaming.results import build_run
+from dx12lab.streaming.settings import Settings
+from dx12lab.streaming.state import State, initial_state, with_more_stays
+
+MAX_TAIL_TILES = 4096
+
+
+def stream(
+    feedback: xr.Dataset,
+    *,
+    pool_bytes: Size | None = None,
+    latency: int | None = None,
+    max_loads_per_frame: int | None = None,
+    evict_after: int | None = 60,
+    bias: int = 0,
+    storage: str | None = None,
+    bandwidth: Size | None = None,
+    staging_bytes: Size | None = None,
+    compression: float = 1.0,
+    frame_rate: float = 60.0,
+    frames_in_flight: int = 2,
+    heap_bytes: Size = "16 MiB",
+    tail_tiles: int | Sequence[int] | None = None,
+) -> xr.Dataset:
+    """Simulate streaming the tiles that the feedback asks for, through one pool. Gives a Run.
+
+    Missing tiles are requested with their coarser parents, coarse first. A texture that gives no
+    report, and a frame number that the feedback skips, leave the last report in force.
+
+    Args:
+        feedback: Recorded or simulated; it may be larger than memory.
+        pool_bytes: The most that the tile heaps may take, tails included. No limit by default.
+        latency: Frames from a request to a usable tile, readback included. 3, or the preset's.
+        max_loads_per_frame: Tiles that one frame may request. No limit by default.
+        evict_after: Frames that a tile stays without being wanted. With None it stays until its
+            slot is needed.
+        bias: Whole mips added to the feedback; +1 asks for about a quarter of the tiles.
+        storage: "hdd", "sata_ssd" or "nvme": typical values for `latency`, `bandwidth` and
+            `staging_bytes`, where those are not given.
+        bandwidth: Bytes read in a second, such as "400 MiB/s". No limit by default.
+        staging_bytes: Uncompressed bytes that can be on their way at once. No limit by default.
+        compression: A tile's size over its size on disk.
+        frame_rate: Frames in a second, to share out `bandwidth`.
+        frames_in_flight: Frames until the slot of an evicted tile can be used again.
+        heap_bytes: Size of one tile heap.
+        tail_tiles: Tiles in a packed tail, as `GetResourceTiling` reports: one number, or one for
+            each texture. By default it is estimated.
+
+    Raises:
+        InputError: An option is out of range, a texture cannot be reserved, or the tails alone
+            do not fit the pool.
+    """
+    settings = Settings.checked(
+        pool_bytes=pool_bytes,
+        latency=latency,
+        max_loads_per_frame=max_loads_per_frame,
+        evict_after=evict_after,
+        bias=bias,
+        storage=storage,
+        bandwidth=bandwidth,
+        staging_bytes=staging_bytes,
+        compression=compression,
+        frame_rate=frame_rate,
+        frames_in_flight=frames_in_flight,
+        heap_bytes=heap_bytes,
+    )
+    frames = _frame_offsets(require(feedback, "feedback", thorough=True))
+    layout = TileLayout.of(feedback)
+    tails = _tails(layout, tail_tiles)
+    _check_tails_fit(int(tails.sum()), settings)
+    state = initial_state(feedback, layout, settings, int(tails.sum()), int(frames[-1]) + 1)
+    state = _play_all(state, feedback, frames)
+    return build_run(feedback, layout, settings, state, tails, tails_given=tail_tiles is not None)
+
+
+def _play_all(state: State, feedback: xr.Dataset, frames: Integers) -> State:
+    from dx12lab.streaming.kernels.frames import play
+
+    with progress_bar("Streaming", len(frames), "frame") as progress:
+        for block in frame_blocks(feedback):
+            numbers, done = frames[block.start :][: len(block.min_mip)], 0
+            maps, reported = _read_only(block.min_mip), _read_only(block.reported)
+            while True:
+                done += play(state, numbers[done:], maps[done:], reported[done:])
+                if done == len(numbers):
+                    break
+                state = with_more_stays(state)
+            progress.update(done)
+    return state
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Some sources are read-only, and numba would compile the kernels again for them."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _frame_offsets(feedback: xr.Dataset) -> Integers:
+    source = feedback.attrs.get("source", "")
+    if not feedback.sizes["frame"] or not feedback.sizes["texture"]:
+        raise InputError("Streaming needs at least one frame and one texture", source=source)
+    offsets = feedback["frame"].values - feedback["frame"].values[0]
+    # A frame's totals take about as much memory as ten rows of another table.
+    check_limit("rows", 10 * int(offsets[-1]), "The span of the frame numbers", source=source)
+    return offsets
+
+
+def _tails(layout: TileLayout, given: int | Sequence[int] | None) -> Integers:
+    if given is None:
+        return layout.tail_tiles
+    remedy = f"Give one number, or one for each of {counted(len(layout.packed), 'texture')}."
+    try:
+        tiles = np.broadcast_to(given, layout.packed.shape)
+    except ValueError:
+        raise InputError("tail_tiles has the wrong length", remedy=remedy) from None
+    if tiles.dtype.kind not in "iu" or ((tiles < layout.packed) | (tiles > MAX_TAIL_TILES)).any():
+        problem = f"tail_tiles must be whole numbers from 1 to {MAX_TAIL_TILES:,}"
+        raise InputError(problem, remedy=remedy)
+    return np.where(layout.packed, tiles.astype(np.int64), layout.tail_tiles)
+
+
+def _check_tails_fit(tails: int, settings: Settings) -> None:
+    check_limit("rows", tails, "The number of tiles in the tails")
+    if settings.pool_bytes is not None and settings.pool_bytes < tails * TILE_BYTES:
+        raise InputError(
+            f"A pool of {format_bytes(settings.pool_bytes)} cannot hold the packed tails, which "
+            f"take {format_bytes(tails * TILE_BYTES)} and are always resident",
+            remedy='Give a larger pool_bytes, such as "256 MiB".',
+        )

@@ -1,0 +1,184 @@
+"""`stream` against the slow model, and the rules that any streamer must keep."""
+
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dx12lab
+from dx12lab.model import frames as frames_module
+from dx12lab.model.feedback_schema import build_feedback
+from tests.streaming.builders import TILE
+from tests.streaming.slow_model import TILE_SHAPES, SlowStreamer, Tiles
+
+
+@dataclass
+class Case:
+    textures: list
+    frames: list  # for each frame, a map or None for each texture
+    options: dict
+
+    def feedback(self):
+        """Maps that were not reported hold mip 0, which must be ignored."""
+        shapes = [tiles.texture.map_shape(tiles.region) for tiles in self.textures]
+        rows = [
+            np.concatenate(
+                [np.zeros(s) if m is None else m for m, s in zip(maps, shapes, strict=True)], None
+            )
+            for maps in self.frames
+        ]
+        return build_feedback(
+            [tiles.texture for tiles in self.textures],
+            [tiles.region for tiles in self.textures],
+            np.array(rows, np.uint8),
+            reported=np.array([[cells is not None for cells in maps] for maps in self.frames]),
+        )
+
+    def run(self):
+        return dx12lab.stream(self.feedback(), **self.options)
+
+
+def random_case(seed):
+    """Odd sizes, regions unlike tiles, short chains, and views that hold, flicker and cut."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    textures = []
+    for number in range(pick(1, 2, 3)):
+        dxgi = pick(*TILE_SHAPES)
+        tile = TILE_SHAPES[dxgi]
+        size = [int(side * pick(0.5, 2.01, 3, 4, 4, 4.004, 5.3, 6.5, 8, 8)) for side in tile]
+        texture = dx12lab.Texture(*size, dxgi, mips=pick(0, 0, 0, 0, 0, 0, 1, 3))
+        region = tuple(int(side * pick(0.5, 1, 1, 2)) for side in tile)
+        textures.append(Tiles(number, texture, region, tail=pick(1, 2)))
+    maps = [np.full(tiles.texture.map_shape(tiles.region), 255) for tiles in textures]
+    frames = []
+    for _ in range(pick(1, 12, 30, 30, 30, 40)):
+        for cells in maps:
+            change = rng.random(cells.shape) < pick(0, 0, 0, 0.05, 0.3, 1)
+            cells[change] = rng.choice(pick([255], [0, 1, 2, 3, 200, 255], [0], [1]), change.sum())
+        frames.append([cells.copy() if rng.random() < 0.85 else None for cells in maps])
+    tails = sum(tiles.tail for tiles in textures)
+    options = {
+        "pool_bytes": pick(None, *((tails + n) * TILE + 5 for n in (0, 2, 3, 6, 9, 12, 20, 35))),
+        "latency": pick(0, 1, 2, 5),
+        "max_loads_per_frame": pick(None, None, 1, 4, 15),
+        "evict_after": pick(None, None, 0, 1, 4, 12),
+        "bias": pick(0, 0, 0, 1, -1),
+        "bandwidth": pick(None, None, 20 * TILE, 150 * TILE),
+        "staging_bytes": pick(None, None, 7 * TILE),
+        "compression": pick(1, 2),
+        "frames_in_flight": pick(0, 1, 3),
+        "heap_bytes": pick(1, 4, 16) * TILE,
+        "tail_tiles": [tiles.tail for tiles in textures],
+    }
+    return Case(textures, frames, options)
+
+
+cases = st.integers(0, 2**32).map(random_case)
+
+
+def loads_of(run):
+    """The loads as rows with a `key` like the slow model's tiles, in the order of `mapping`."""
+    requests = dx12lab.table(dx12lab.tile_requests(run), "request")
+    loads = requests[requests["kind"] == "load"]
+    keys = list(zip(loads["mip"], loads["texture"], loads["y"], loads["x"], strict=True))
+    return dx12lab.table(run, "mapping").assign(key=keys)
+
+
+@settings(max_examples=150)
+@given(cases)
+def test_stream_equals_the_slow_model(case):
+    run, model = case.run(), SlowStreamer(case.textures, case.options)
+    for maps in case.frames:
+        model.step(maps)
+
+    for name in model.totals[0]:
+        assert run[f"frame_{name}"].values.tolist() == [each[name] for each in model.totals], name
+    columns = ["key", "slot", "wanted", "requested", "start", "ending"]
+    loads = loads_of(run)
+    assert list(loads[columns].itertuples(index=False, name=None)) == [
+        (s.tile, s.slot, s.wanted, s.requested, s.start, s.ending) for s in model.stays
+    ]
+    evicted = loads[loads["ending"] != "kept"]
+    assert evicted["stop"].tolist() == [s.stop for s in model.stays if s.ending != "kept"]
+    assert run["reloads"] == len(model.stays) - len({stay.tile for stay in model.stays})
+    frame, tiles = len(case.frames) // 2, case.textures[-1]
+    clamp = dx12lab.residency(run, frame=frame, texture=tiles.number).values
+    for (y, x), mip in np.ndenumerate(clamp):
+        assert mip == tiles.clamp(x, y, model.residents[frame])
+
+
+@given(cases)
+def test_no_run_breaks_the_rules_of_a_pool(case):
+    run, options = case.run(), case.options
+    loads, tails = loads_of(run), sum(tiles.tail for tiles in case.textures)
+    assert dx12lab.validate(run) == []
+    balance = (run["frame_loaded"] - run["frame_evicted"]).cumsum()
+    assert balance.values.tolist() == run["frame_resident"].values.tolist()
+    late = run["frame_late_latency"] + run["frame_late_bandwidth"] + run["frame_late_pool"]
+    assert (late == run["frame_missing"]).all()
+    assert (run["frame_late_bandwidth"] >= 0).all()
+    requested, start, stop, slot = (loads[n].values for n in ("requested", "start", "stop", "slot"))
+    for frame in range(len(case.frames)):
+        resident = loads["key"].values[(start <= frame) & (frame < stop)].tolist()
+        assert len(set(resident)) == len(resident) == run["frame_resident"].values[frame]
+        parents = {case.textures[tile[1]].parent(tile) for tile in resident}
+        assert parents - {None} <= set(resident)
+        slots = slot[(requested <= frame) & (frame < stop + options["frames_in_flight"])]
+        assert len(set(slots)) == len(slots)
+        assert (slots >= tails).all()
+        heap_bytes = run["frame_heap_bytes"].values[frame]
+        assert (tails + len(slots)) * TILE <= heap_bytes <= (options["pool_bytes"] or np.inf)
+
+
+@settings(max_examples=25)
+@given(cases, st.integers(1, 7))
+def test_the_size_of_a_block_of_frames_changes_nothing(case, block_frames):
+    block_bytes = block_frames * case.feedback().sizes["region"]
+    with mock.patch.object(frames_module, "BLOCK_BYTES", block_bytes):
+        in_blocks = case.run()
+    xr.testing.assert_identical(in_blocks, case.run())
+
+
+@settings(max_examples=30)
+@given(cases)
+def test_a_still_view_settles_on_the_coarsest_tiles_that_fit(case):
+    case.options |= {"max_loads_per_frame": None, "bandwidth": None, "staging_bytes": None}
+    case.frames += [[None] * len(case.textures)] * 80
+    run, model = case.run(), SlowStreamer(case.textures, case.options)
+    for maps in case.frames:
+        model.read(maps)
+
+    end = run.isel(frame=slice(-20, None))
+    assert not end["frame_requested"].any()
+    assert not end["frame_evicted"].any()
+    loads = loads_of(run)
+    shown = set(loads["key"][loads["ending"] == "kept"]) & model.wanted
+    room = min(len(model.wanted), model.slots - model.tails)
+    coarsest = sorted((tile[0] for tile in model.wanted), reverse=True)[:room]
+    assert sorted((tile[0] for tile in shown), reverse=True) == coarsest
+
+
+@settings(max_examples=30)
+@given(cases)
+def test_the_capture_holds_the_same_heaps_and_tiles(case):
+    run = case.run()
+    capture = dx12lab.tile_heaps(run)
+    assert dx12lab.validate(capture) == []
+    heaps, placements = (dx12lab.table(capture, name) for name in ("heap", "placement"))
+    for frame in range(len(case.frames)):
+        for rows, total in ((heaps, "frame_heap_bytes"), (placements, "frame_used_bytes")):
+            live = (rows["start"].values <= frame) & (frame < rows["stop"].values)
+            assert rows["size"].values[live].sum() == run[total].values[frame]
+        cells = [
+            (heap, offset)
+            for heap, first, size in placements[["heap", "offset", "size"]].values[live]
+            for offset in range(first, first + size, TILE)
+        ]
+        assert len(set(cells)) == len(cells)
