@@ -163,8 +163,8 @@ def build_feedback(
 def textures_of(data: xr.Dataset) -> list[Texture]:
     """The rows of the `texture` table of a Feedback or a Run."""
     return [
-        Texture(width, height, format, mips=mips, name=name)
-        for width, height, format, mips, name in _texture_rows(data)
+        Texture(width, height, dxgi, mips=mips, name=name)
+        for width, height, dxgi, mips, name in _texture_rows(data)
     ]
 
 

@@ -77,6 +77,12 @@ class Sampler:
         return ADDRESS_MODES[u], ADDRESS_MODES[v]
 
 
+def checked_sampler(sampler: object) -> Sampler:
+    if not isinstance(sampler, Sampler):
+        raise InputError(f"The sampler must be a dx12lab.Sampler, not {sampler!r:.60}")
+    return sampler
+
+
 def check_number(
     name: str, value: object, least: float = -math.inf, most: float = math.inf
 ) -> float:

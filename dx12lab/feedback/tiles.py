@@ -1,0 +1,85 @@
+"""The 64 KiB tiles that a MinMip map asks for."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dx12lab import d3d12
+from dx12lab.model.rows import Integers, Mask
+from dx12lab.model.texture import Region, Texture
+
+
+class Layout(NamedTuple):
+    """How a texture divides into tiles."""
+
+    tile: Region
+    standard_mips: int
+    packed_tiles: int
+    total_tiles: int
+
+
+def tile_layout(texture: Texture) -> Layout:
+    """The layout of one slice."""
+    return _layout(texture.width, texture.height, texture.format, texture.mips)
+
+
+@lru_cache(maxsize=4096)
+def _layout(width: int, height: int, format: str, mips: int) -> Layout:
+    tiling = d3d12.tiling(d3d12.ResourceDesc.texture2d(width, height, format, mip_levels=mips))
+    tile = tiling.tile_shape[:2]
+    return Layout(tile, tiling.standard_mips, tiling.packed_tiles, tiling.total_tiles)
+
+
+def region_for(texture: Texture, region: int | Region | None) -> Region:
+    """`region`, or else the tile, halved where the texture is too small for it."""
+    wanted = d3d12.tile_shape(texture.format)[:2] if region is None else region
+    return texture.fitted_region(texture.checked_region(wanted, oversize=True))
+
+
+def overlapped(start: Any, stop: Any, size: int, whole: int, region: int) -> tuple[Any, Any]:
+    """The half-open range of MinMip cells under the texels `start` to `stop` of a mip.
+
+    Along this axis the mip has `size` texels, mip 0 has `whole`, and a cell `region`.
+    """
+    return start * whole // (size * region), -(-np.minimum(stop, size) * whole // (size * region))
+
+
+def tile_cells(texture: Texture, region: Region, mip: int, axis: int) -> tuple[Integers, Integers]:
+    """The range of MinMip cells under each column (axis 0) or row (axis 1) of a mip's tiles."""
+    size, side = texture.mip_size(mip)[axis], tile_layout(texture).tile[axis]
+    start = np.arange(0, size, side, dtype=np.int64)
+    return overlapped(start, start + side, size, texture.mip_size(0)[axis], region[axis])
+
+
+def finest_in_tiles(
+    texture: Texture, region: Region, min_mip: NDArray[np.uint8], mip: int
+) -> NDArray[np.uint8]:
+    """The finest mip asked for under each tile of a standard mip. Maps may be stacked."""
+    for axis in (1, 0):
+        first, stop = tile_cells(texture, region, mip, axis)
+        # A tile's last cell may be the next tile's first, which `reduceat` leaves out.
+        last = min_mip.take(stop - 1, -1 - axis)
+        min_mip = np.minimum(np.minimum.reduceat(min_mip, first, -1 - axis), last)
+    return min_mip
+
+
+def wanted_tiles(texture: Texture, region: Region, min_mip: NDArray[np.uint8]) -> list[Mask]:
+    """For each standard mip, the tiles asked for, or coarser parents of those."""
+    mips = range(tile_layout(texture).standard_mips)
+    return [finest_in_tiles(texture, region, min_mip, mip) <= mip for mip in mips]
+
+
+def needed_bytes(texture: Texture, region: Region, min_mip: NDArray[np.uint8]) -> Integers:
+    """For each map in a stack: its wanted tiles, and the packed tail, which is always resident."""
+    layout = tile_layout(texture)
+    tiles = np.full(min_mip.shape[:-2], layout.packed_tiles, np.int64)
+    for mip in range(int(min_mip.min(initial=layout.standard_mips)), layout.standard_mips):
+        tiles += (finest_in_tiles(texture, region, min_mip, mip) <= mip).sum((-2, -1))
+    return tiles * d3d12.TILE_BYTES
+
+
+def chain_bytes(texture: Texture) -> int:
+    """The bytes of all the tiles of one slice."""
+    return tile_layout(texture).total_tiles * d3d12.TILE_BYTES
