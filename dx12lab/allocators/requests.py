@@ -1,0 +1,280 @@
+"""A Capture's resources as requests to an allocator: which pool, and committed or placed."""
+
+import dataclasses
+import fnmatch
+import re
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._errors import InputError, warn
+from dx12lab._units import KIB, MAX_BYTES
+from dx12lab.allocators.alignment import inferred_alignments, recorded_alignments
+from dx12lab.allocators.settings import (
+    BLOCK_SIZE,
+    CATEGORIES,
+    DEFAULT_POOLS,
+    DEFAULT_TYPES,
+    TIER_1_POOLS,
+    Pool,
+    Settings,
+    default_pools,
+    recorded_pools,
+)
+from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT, TIGHT_BUFFER_ALIGNMENT
+from dx12lab.model.allocator_schema import REQUEST_FLAGS, STRATEGIES
+from dx12lab.model.rows import Integers, Mask, align_up, distinct, positions, take
+from dx12lab.model.vocabulary import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
+
+MAY_PLACE, MAY_GROW, MAY_COMMIT, PREFERS_COMMIT, WITHIN_BUDGET, UPPER = (1 << n for n in range(6))
+
+_SMALL_BUFFER = 32 * KIB
+_MOST_POOLS = 1024
+
+
+class Requests(NamedTuple):
+    """What the kernels see. Sizes are positive and alignments are powers of two."""
+
+    size: Integers
+    alignment: Integers
+    start: Integers
+    stop: Integers
+    pool: Integers
+    mode: Any
+    strategy: Any
+
+
+class Asked:
+    """What a Capture says of each of its resources, from its requests or where they lay."""
+
+    def __init__(self, capture: xr.Dataset, strategy: str) -> None:
+        self.capture, self._strategy = capture, STRATEGIES.index(strategy)
+        self.size = capture["resource_size"].values
+        self.alignment, self.unaligned = recorded_alignments(capture, slice(None))
+        if self.size.sum(dtype=np.float64) > MAX_BYTES:
+            raise InputError(
+                "The resources add up to more than 2**62 bytes",
+                source=capture.attrs.get("source", ""),
+                remedy="Check their sizes.",
+            )
+
+    def requests(self, pool: Any, mode: Any) -> Requests:
+        def column(values: Any, dtype: Any = np.int64) -> Any:
+            full = values if np.ndim(values) else np.full(len(self.size), values, dtype)
+            return np.require(full, dtype, ["C", "W"])
+
+        lifetime = (self.capture[f"resource_{end}"].values for end in ("start", "stop"))
+        numbers = map(column, (self.size, self.alignment, *lifetime, pool))
+        mode = mode | UPPER * self.flag("upper_address")
+        return Requests(*numbers, column(mode, np.int8), column(self.strategy, np.int8))  # type: ignore[call-arg]
+
+    def infer_alignments(self, unknown: Mask) -> None:
+        rows = np.flatnonzero(unknown)
+        offset = take(self.capture["placement_offset"].values, self._placement[rows], 0)
+        self.alignment[rows] = inferred_alignments(self.capture, rows, offset)
+
+    def flag(self, name: str) -> Any:
+        if "request" not in self.capture.dims:
+            return np.False_
+        return has_flag(self._requested("flags", 0), REQUEST_FLAGS[name])
+
+    def wanted(self, field: str, missing: str) -> Any:
+        """The heap "type" or "pool" of each request, or else of the heap that it lay in."""
+        if "request" in self.capture.dims:
+            return self._requested(field, missing)
+        return self.of_heap(field, missing)
+
+    def of_heap(self, field: str, missing: str) -> Any:
+        heap = take(self.capture["placement_heap"].values, self._placement)
+        values = self.capture[f"heap_{field}"].values
+        return take(values, positions(self.capture, "heap", heap), missing)
+
+    @cached_property
+    def was_placed(self) -> Mask:
+        return self._placement >= 0
+
+    @cached_property
+    def is_buffer(self) -> Mask:
+        return self.capture["resource_kind"].values == "buffer"
+
+    @cached_property
+    def strategy(self) -> Any:
+        if "request" not in self.capture.dims:
+            return self._strategy
+        codes, words = distinct(self._requested("strategy", "default"))
+        return np.array([STRATEGIES.index(word) or self._strategy for word in words], int)[codes]
+
+    @cached_property
+    def _placement(self) -> Integers:
+        return self._row_of("placement")
+
+    def _requested(self, field: str, missing: Any) -> Any:
+        return take(self.capture[f"request_{field}"].values, self._request, missing)
+
+    @cached_property
+    def _request(self) -> Integers:
+        return self._row_of("request")
+
+    def _row_of(self, table: str) -> Integers:
+        """For each resource, the first row of `table` that refers to it."""
+        resource = positions(self.capture, "resource", self.capture[f"{table}_resource"])
+        row = np.full(len(self.size) + 1, -1)
+        row[resource[::-1]] = np.arange(len(resource))[::-1]
+        return row[:-1]
+
+
+def virtual_requests(asked: Asked) -> Requests:
+    """Requests to one virtual block, where an alignment that nobody gave is 1."""
+    if asked.capture.sizes["placement"]:
+        asked.unaligned &= asked.was_placed
+        asked.infer_alignments(asked.unaligned)
+    else:
+        asked.unaligned[:] = False
+    return asked.requests(0, MAY_PLACE)
+
+
+def pool_requests(asked: Asked, settings: Settings) -> tuple[Requests, list[Pool]]:
+    """Requests to D3D12MA, and the pools that they go to."""
+    asked.infer_alignments(asked.unaligned)
+    if settings.tight_alignment is not None:
+        _resize_buffers(asked, settings.tight_alignment)
+    recorded = recorded_pools(asked.capture)
+    pool, pools = _choose_pools(asked, settings, recorded)
+
+    def of_pool(field: str) -> Any:
+        return np.array([getattr(each, field) for each in pools])[pool]
+
+    custom, threshold = of_pool("custom"), settings.committed_threshold
+    large = asked.size > (of_pool("block_size") // 2 if threshold is None else threshold)
+    small, committed = _small_and_committed(asked, recorded)
+    if settings.commit_msaa:
+        committed |= _is_multisampled(asked) & ~custom
+    small &= settings.commit_small_buffers & (asked.strategy != STRATEGIES.index("min_time"))
+    may_grow = ~asked.flag("never_allocate")
+    mode = (
+        MAY_PLACE * ~committed
+        + MAY_GROW * may_grow
+        + MAY_COMMIT * (may_grow & ~(custom & of_pool("fixed_size")))
+        + PREFERS_COMMIT * (small | (large & ~custom))
+        + WITHIN_BUDGET * asked.flag("within_budget")
+    )
+    requests = asked.requests(pool, mode)
+    return requests._replace(alignment=np.maximum(asked.alignment, of_pool("min_alignment"))), pools
+
+
+def _resize_buffers(asked: Asked, tight: bool) -> None:
+    """Tight alignment is modelled at its worst, 256 bytes. It needs the width of the buffer."""
+    payload = asked.capture["resource_payload"].values
+    if tight:
+        rows = asked.is_buffer & (asked.alignment > TIGHT_BUFFER_ALIGNMENT)
+        if unknown := np.count_nonzero(rows & (payload < 1)):
+            warn(f"The width of {unknown:,} buffers is not recorded, so they stay as they are.")
+        rows &= payload > 0
+    else:
+        rows = asked.is_buffer & (asked.alignment < DEFAULT_ALIGNMENT)
+    alignment = TIGHT_BUFFER_ALIGNMENT if tight else DEFAULT_ALIGNMENT
+    asked.size = np.where(rows, align_up(payload if tight else asked.size, alignment), asked.size)
+    asked.alignment[rows] = alignment
+
+
+def _is_multisampled(asked: Asked) -> Mask:
+    if "resource_samples" not in asked.capture:
+        return (asked.alignment == MSAA_ALIGNMENT) & ~asked.unaligned
+    return asked.capture["resource_samples"].values > 1
+
+
+def _small_and_committed(asked: Asked, recorded: dict[str, Pool]) -> tuple[Mask, Mask]:
+    """Which buffers the library would rather commit, and which requests insist on it."""
+    capture = asked.capture
+    width = capture["resource_payload"].values
+    loose = asked.is_buffer & (asked.alignment >= DEFAULT_ALIGNMENT)
+    loose &= ~has_flag(capture["resource_flags"].values, RESOURCE_FLAGS["tight_alignment"])
+    small = loose & (width > 0) & (width <= _SMALL_BUFFER)
+    if "request" in capture.dims or not recorded:
+        return small, np.zeros_like(small) | asked.flag("committed")
+    # A dump shows the library's choices. Those that its rules do not explain were asked for.
+    committed = asked.of_heap("kind", "") == "committed"
+    small |= loose & committed & (width < 0) & (asked.size == DEFAULT_ALIGNMENT)
+    codes, names = distinct(asked.of_heap("pool", ""))
+    pools = [recorded.get(name, Pool(name)) for name in names]
+    half = np.array([MAX_BYTES if pool.custom else pool.block_size // 2 for pool in pools], int)
+    return small, committed & ~small & (asked.size <= half[codes])
+
+
+def _choose_pools(
+    asked: Asked, settings: Settings, recorded: dict[str, Pool]
+) -> tuple[Integers, list[Pool]]:
+    codes, names = distinct(asked.wanted("pool", ""))
+    types = asked.wanted("type", "unknown")
+    tier = settings.heap_tier or asked.capture.attrs.get("heap_tier")
+    tier = tier or (1 if set(names) & set(TIER_1_POOLS) else 2)
+    sizes = [pool.block_size for pool in recorded.values() if not pool.custom]
+    pools = default_pools(
+        tier, settings.block_size or max(sizes, default=BLOCK_SIZE), settings.fixed_blocks
+    )
+    pool = _default_pool(asked, types, codes, names, tier)
+
+    defaults = {"", *DEFAULT_POOLS, *(name for name, each in recorded.items() if not each.custom)}
+    if clash := defaults & set(settings.pools):
+        raise InputError(
+            f"{min(clash)!r} is not a custom pool",
+            remedy="Default pools follow block_size; give the new pool another name.",
+        )
+    custom = [
+        name for name in dict.fromkeys([*recorded, *settings.pools, *names]) if name not in defaults
+    ]
+    if len(custom) > _MOST_POOLS:
+        raise InputError(
+            f"There are {len(custom):,} pools, and the most is {_MOST_POOLS:,}",
+            source=asked.capture.attrs.get("source", ""),
+            remedy="Check what the pool column holds.",
+        )
+    by_default = np.array([name in defaults for name in names], bool)[codes]
+    code_of = {name: code for code, name in enumerate(names)}
+    for name in custom:
+        described = recorded.get(name) or Pool(name).changed({"block_size": settings.block_size})
+        described = described.changed(settings.pools.get(name, {}))
+        drawn = by_default & _drawn_into(described, asked, types)
+        members = drawn | (codes == code_of.get(name, -1))
+        by_default &= ~drawn
+        if name in settings.pools and not members.any():
+            warn(f"No request goes to the pool {name!r}. Check its name, or give it a match.")
+        if described.heap_type == "unknown":
+            seen = types[members][:1].tolist()
+            heap_type = seen[0] if seen and seen[0] != "unknown" else "DEFAULT"
+            described = dataclasses.replace(described, heap_type=heap_type)
+        pool[members] = len(pools)
+        pools.append(described)
+    return pool, pools
+
+
+def _default_pool(asked: Asked, types: Any, codes: Integers, names: Any, tier: int) -> Integers:
+    """A position among `default_pools`. Where a request names its pool, that decides."""
+    pool = np.zeros(len(types), np.int64)
+    for position, heap_type in enumerate(DEFAULT_TYPES[1:], 1):
+        pool[types == heap_type] = position
+    is_target = has_flag(asked.capture["resource_flags"].values, TARGET_FLAGS)
+    count = len(CATEGORIES)
+    pool = count * pool + np.where(asked.is_buffer, 0, 1 + is_target)
+    by_type = np.array([DEFAULT_TYPES.index(n) if n in DEFAULT_TYPES else -1 for n in names], int)
+    pool = np.where(by_type[codes] < 0, pool, count * by_type[codes] + pool % count)
+    named = np.array([TIER_1_POOLS.index(n) if n in TIER_1_POOLS else -1 for n in names], int)
+    pool = np.where(named[codes] < 0, pool, named[codes])
+    return pool if tier == 1 else pool // count
+
+
+def _drawn_into(pool: Pool, asked: Asked, types: Any) -> Any:
+    if pool.match is None and pool.kind is None and pool.max_size is None:
+        return np.False_
+    heap_type = "DEFAULT" if pool.heap_type == "unknown" else pool.heap_type
+    drawn = (types == heap_type) | ((types == "unknown") & (heap_type == "DEFAULT"))
+    if pool.max_size is not None:
+        drawn &= asked.size <= pool.max_size
+    for field, pattern in (("name", pool.match), ("kind", pool.kind and f"{pool.kind}*")):
+        if pattern is not None:
+            matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
+            codes, texts = distinct(asked.capture[f"resource_{field}"].values)
+            drawn &= np.array([bool(matches(text)) for text in texts], bool)[codes]
+    return drawn
