@@ -67,17 +67,20 @@ def match_states(before: xr.Dataset, after: xr.Dataset) -> Matches:
     """Pair two one-event Captures, allowing for resources that were resized or renamed."""
     states = _States(before, after)
     heaps, resources = states.pairs("heap"), states.pairs("resource")
-    heap = states.codes("heap", ("size", "kind", "type", "pool", "key"))
+    heap = states.codes("heap", ("size", "kind", "type", "pool"))
     by_id = _ids_are_shared(before, after)
     if by_id:
         resources.pair_in_order(states.ids("resource"), "id")
     if by_id and _same_history(before, after):  # a key may be used again, as pointers are
         heaps.pair_in_order(joint(states.ids("heap"), heap), "id")
     else:
-        heaps.pair_in_order(np.where(states.has("heap_key"), heap, -1), "key")
+        heaps.pair_in_order(joint(heap, states.heap_keys()), "key")
+        name = np.where(states.has("heap_name"), states.codes("heap", ["name"]), -1)
+        heaps.pair_unique(joint(heap, name), "name")
     if not by_id:
         _pair_resources(states, resources, heaps)
-    _pair_keyless_heaps(states, heaps, resources, heap)
+    if not by_id or not _same_history(before, after):
+        _pair_keyless_heaps(states, heaps, resources, heap)
     return Matches(heaps, resources)
 
 
@@ -88,8 +91,8 @@ def match_unchanged(before: xr.Dataset, after: xr.Dataset, seniority: Integers) 
     """
     states = _States(before, after)
     heaps, resources = states.pairs("heap"), states.pairs("resource", seniority)
-    heap = joint(states.codes("heap", states.fields("heap")), states.segment_of_heap())
-    heaps.pair_in_order(np.where(states.has("heap_key"), heap, -1), "key")
+    heap = joint(states.codes("heap", states.fields("heap") - {"key"}), states.segment_of_heap())
+    heaps.pair_in_order(joint(heap, states.heap_keys()), "key")
     same = states.codes("resource", states.fields("resource") - {"key"})
     keyed = joint(same, states.codes("resource", ["key"]))
     resources.pair_unique(np.where(states.has("resource_key"), keyed, -1), "key")
@@ -132,6 +135,11 @@ class _States:
 
     def has(self, name: str) -> Mask:
         return self.values(name) != ""
+
+    def heap_keys(self) -> Integers:
+        """A committed heap's key is only that of its resource, which is matched with more care."""
+        keyed = self.has("heap_key") & (self.values("heap_kind") != "committed")
+        return np.where(keyed, self.codes("heap", ["key"]), -1)
 
     def ids(self, table: str) -> Integers:
         return distinct(self.values(table))[0]
@@ -210,6 +218,6 @@ def _pair_keyless_heaps(states: _States, heaps: Pairs, resources: Pairs, same: I
         np.maximum.at(tenant, heap, positions(state, "resource", state["placement_resource"]))
         tenants.append(tenant[:-1])
     committed = states.values("heap_kind") == "committed"
-    likeness = np.where(states.has("heap_key"), -1, same)
+    likeness = np.where(states.heap_keys() >= 0, -1, same)
     heaps.pair_in_order(joint(likeness, resources.shared_codes(*tenants)), "resource")
     heaps.pair_in_order(np.where(committed, -1, likeness), "ambiguous")

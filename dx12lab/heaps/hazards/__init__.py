@@ -1,0 +1,1 @@
+"""Judging the uses of aliased memory by Direct3D's rules."""

@@ -1,0 +1,236 @@
+"""The rows of the `hazard` table, each with a message that says what to change."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._units import format_bytes
+from dx12lab.heaps.hazards import state
+from dx12lab.heaps.hazards.state import Verdicts
+from dx12lab.heaps.hazards.steps import (
+    ACTIVATE,
+    DEFINE,
+    DISCARD,
+    READ,
+    Steps,
+    access_is,
+    placement_at,
+)
+from dx12lab.heaps.labels import resource_labels
+from dx12lab.heaps.overlaps import Overlaps
+from dx12lab.model.rows import Integers, positions, take
+
+HAZARD_KINDS = (
+    *("inactive", "lost_memory", "missing_barrier", "early_initialisation"),
+    *("uninitialised", "undefined_read", "does_not_fit", "overlapping_copy"),
+)
+_KIND_OF = {
+    state.INACTIVE: "inactive",
+    state.LOST: "lost_memory",
+    state.MISSING_BARRIER: "missing_barrier",
+    state.UNINITIALISED: "uninitialised",
+    state.UNDEFINED: "undefined_read",
+}
+_VERBS = ("read", "written", "partly discarded", "initialised", "discarded")
+
+# `resource`, `other` and the two placements are positions here.
+_NUMBERS = ("event", "resource", "placement", "other", "other_placement", "since", "size")
+Rows = dict[str, Any]
+
+
+def find_hazards(capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts: Verdicts) -> Rows:
+    """Columns of positions and text, in order of event."""
+    copies = _overlapping_copies(capture, overlaps, steps)
+    uses = _faulty_uses(capture, overlaps, steps, verdicts, explained=copies["event"])
+    parts = (_misfits(capture), copies, uses)
+    rows = {name: np.concatenate([part[name] for part in parts]) for name in uses}
+    order = np.argsort(rows["event"], kind="stable")
+    return {name: column[order] for name, column in rows.items()}
+
+
+def _rows(kind: Any, messages: list[str], **numbers: Any) -> Rows:
+    count = len(messages)
+    rows = {name: np.full(count, numbers.get(name, -1), np.int64) for name in _NUMBERS}
+    return rows | {"kind": np.full(count, kind, object), "message": np.array(messages, object)}
+
+
+def _faulty_uses(
+    capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts: Verdicts, explained: Integers
+) -> Rows:
+    at = np.flatnonzero((verdicts.kind > state.UNBARRIERED) & ~np.isin(steps.event, explained))
+    use, cause, verdict = steps.select(at), verdicts.cause[at], verdicts.kind[at]
+    kinds = np.array([_KIND_OF[code] for code in verdict.tolist()], object)
+    since = take(steps.event, cause)
+
+    previous, following = _neighbours(steps)
+    initialises = np.isin(steps.action, (DEFINE, DISCARD))
+    early = initialises & (take(steps.action, following) == ACTIVATE)
+    kinds[early[at]] = "early_initialisation"
+    since = np.where(early[at], take(steps.event, following[at]), since)
+    barrier = np.where(take(steps.action, previous[at]) == ACTIVATE, previous[at], -1)
+    too_soon = take(early & (verdicts.kind > state.UNBARRIERED), take(previous, barrier), False)
+    since = np.where(verdict == state.UNINITIALISED, take(steps.event, barrier), since)
+
+    placement = _placement_of(capture, overlaps, use.user, use.event)
+    rival = np.where(take(steps.user, cause) == use.user, -1, cause)
+    other = _placement_of(capture, overlaps, take(steps.user, rival), take(steps.event, rival))
+    unheld = (verdict == state.INACTIVE) & (take(overlaps.shared_from, placement) <= use.event)
+    other = np.where(unheld & (other < 0), take(overlaps.partner, placement), other)
+    owner = positions(capture, "resource", capture["placement_resource"])
+    names, others = (
+        resource_labels(capture, use.resource),
+        resource_labels(capture, take(owner, other)),
+    )
+    facts = (kinds, names, use.action.tolist(), others, since.tolist(), too_soon.tolist())
+    return _rows(
+        kinds,
+        [_use_message(*row) for row in zip(*facts, strict=True)],
+        event=use.event,
+        resource=use.resource,
+        placement=placement,
+        other=take(owner, other),
+        other_placement=other,
+        since=since,
+        size=_bytes_in_common(overlaps, placement, other),
+    )
+
+
+def _use_message(kind: str, name: str, action: int, other: str, since: int, soon: bool) -> str:
+    use = f"{name} is {_VERBS[action]}"
+    if kind == "inactive":
+        shared = f", and it shares memory with {other}" if other else ""
+        return f"{use} while inactive{shared}. Activate it with a barrier that names it as after."
+    if kind == "lost_memory":
+        return (
+            f"{use} after {other} took its memory at event {since:,}. Keep the two apart, or "
+            "finish with it before that barrier."
+        )
+    if kind == "missing_barrier":
+        return (
+            f"{use} with no barrier since {other} used the same memory at event {since:,}, in the "
+            "same submission. Put an aliasing barrier between them."
+        )
+    if kind == "early_initialisation":
+        return f"{use} before its barrier at event {since:,}. Initialise it after the barrier."
+    if kind == "uninitialised":
+        when = f" since its barrier at event {since:,}" if since >= 0 else ""
+        remedy = "The one before the barrier does not count." if soon else "A target needs one."
+        return f"{use} with no whole clear, discard or copy{when}. {remedy}"
+    if other:
+        return f"{use}, but has not been written since {other} had its memory at event {since:,}."
+    if since >= 0:
+        return f"{use}, but has not been written since it was discarded at event {since:,}."
+    return f"{use}, but it shares memory and has never been written."
+
+
+def _neighbours(steps: Steps) -> tuple[Integers, Integers]:
+    """For each step, the same user's step before it and after it, or -1."""
+    order = np.argsort(steps.user, kind="stable")
+    same = steps.user[order[1:]] == steps.user[order[:-1]]
+    previous, following = np.full((2, len(order)), -1)
+    previous[order[1:][same]], following[order[:-1][same]] = order[:-1][same], order[1:][same]
+    return previous, following
+
+
+def _placement_of(
+    capture: xr.Dataset, overlaps: Overlaps, user: Integers, event: Integers
+) -> Integers:
+    """A user's placement. Of a reserved resource's runs, a live one that overlaps, if any does."""
+    count, shapes = capture.sizes["placement"], overlaps.shapes
+    placement = np.where(user < count, user, -1)
+    for reserved in np.unique(user[user >= count]):
+        runs = np.flatnonzero(overlaps.user == reserved)
+        runs = runs[np.argsort(overlaps.shared_from[runs], kind="stable")]
+        for row in np.flatnonzero(user == reserved):
+            live = runs[(shapes.start[runs] <= event[row]) & (event[row] < shapes.stop[runs])]
+            placement[row] = live[0] if len(live) else -1
+    return placement
+
+
+def _bytes_in_common(overlaps: Overlaps, one: Integers, two: Integers) -> Integers:
+    low, high = overlaps.shapes.low, overlaps.shapes.high
+    common = np.minimum(take(high, one), take(high, two)) - np.maximum(
+        take(low, one), take(low, two)
+    )
+    return np.where((one >= 0) & (two >= 0) & (common > 0), common, -1)
+
+
+def _overlapping_copies(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Rows:
+    """Whole copies, and moves, whose two ends overlap."""
+    is_copy = take(access_is(capture, "copy"), steps.access, False)
+    paired = is_copy[:-1] & is_copy[1:] & (steps.event[:-1] == steps.event[1:])
+    at = np.flatnonzero(paired & (steps.action[:-1] == READ) & (steps.action[1:] == DEFINE))
+    at = at[np.maximum(steps.user[at], steps.user[at + 1]) < capture.sizes["placement"]]
+    source = positions(capture, "placement", capture["placement_source"])
+    moved = np.flatnonzero(source >= 0)
+    moved = moved[~np.isin(moved, steps.user[at + 1])]
+    when = capture["placement_start"].values[moved]
+    if "placement_copied" in capture:
+        when = np.maximum(when, capture["placement_copied"].values[moved])
+    event = np.concatenate([steps.event[at], when])
+    old = np.concatenate([steps.user[at], source[moved]])
+    new = np.concatenate([steps.user[at + 1], moved])
+    size = _bytes_in_common(overlaps, old, new)
+    # Between two dumps, a resource may have gone by way of somewhere else.
+    faulty = (size > 0) & (old != new) & (not capture.attrs.get("sampled"))
+    event, old, new, size = event[faulty], old[faulty], new[faulty], size[faulty]
+    owner = positions(capture, "resource", capture["placement_resource"])
+    names, sources = resource_labels(capture, owner[new]), resource_labels(capture, owner[old])
+    messages = [
+        f"{name} is copied from {'its old place' if same else source}, which it overlaps by "
+        f"{format_bytes(common)}. The result is undefined: copy by way of spare memory."
+        for name, source, same, common in zip(
+            names, sources, owner[old] == owner[new], size, strict=True
+        )
+    ]
+    return _rows(
+        "overlapping_copy",
+        messages,
+        event=event,
+        resource=owner[new],
+        placement=new,
+        other=owner[old],
+        other_placement=old,
+        size=size,
+    )
+
+
+def _misfits(capture: xr.Dataset) -> Rows:
+    """What reaches past the end of its host or, failing that, of its heap."""
+    start, size = capture["placement_start"].values, capture["placement_size"].values
+    end = capture["placement_offset"].values + size
+    heap = positions(capture, "heap", capture["placement_heap"])
+    owner = positions(capture, "resource", capture["placement_resource"])
+    host = np.full(len(end), -1)
+    if "resource_host" in capture:
+        hosts = positions(capture, "resource", capture["resource_host"])[owner]
+        inside = (hosts >= 0) & (capture["placement_source"].values < 0)
+        host[inside] = placement_at(capture, hosts[inside], start[inside])
+    host[end <= take(end, host)] = -1
+    excess = end - np.where(host >= 0, take(end, host), capture["heap_size"].values[heap])
+    at = np.flatnonzero((excess > 0) & (start < capture["placement_stop"].values))
+    other = take(owner, host[at])
+    messages = [
+        f"{name} is {over:,} bytes too large for its host {host_name}. Let the larger of the two "
+        "own the memory."
+        if host_name
+        else f"{name} reaches {over:,} bytes past the end of its heap. Size the heap from the "
+        "largest size that the device reports."
+        for name, host_name, over in zip(
+            resource_labels(capture, owner[at]),
+            resource_labels(capture, other),
+            excess[at].tolist(),
+            strict=True,
+        )
+    ]
+    return _rows(
+        "does_not_fit",
+        messages,
+        event=start[at],
+        resource=owner[at],
+        placement=at,
+        other=other,
+        other_placement=host[at],
+        size=excess[at],
+    )

@@ -1,0 +1,167 @@
+"""Sweeps through time over rectangles of bytes by events. Every rectangle has an area.
+
+Heaps are swept one at a time, which keeps the work in the cache. `bounds` gives each heap's rows,
+and `steps` its changes in order of time: `2 * row + 1` as a row appears, and `2 * row` as it goes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dx12lab._kernels import kernel
+from dx12lab.model.rows import Integers, Mask
+
+_LEVELS = 6  # of 64-way branching, which is more rows than memory holds
+_DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
+_BIT_AT = np.argsort([((int(_DE_BRUIJN) << bit) % 2**64) >> 58 for bit in range(64)])
+
+
+@kernel()
+def _lowest_bit(word: np.uint64) -> int:
+    return _BIT_AT[((word & (~word + np.uint64(1))) * _DE_BRUIJN) >> np.uint64(58)]
+
+
+@kernel()
+def _next_member(tree: NDArray[np.uint64], row: int) -> int:
+    """The least member from `row` on. Each bit of a level says whether a word below has any."""
+    level, at = 0, row
+    while not tree[level, at >> 6] >> np.uint64(at & 63):
+        level, at = level + 1, (at >> 6) + 1
+    found = at + _lowest_bit(tree[level, at >> 6] >> np.uint64(at & 63))
+    for below in range(level - 1, -1, -1):
+        found = (found << 6) + _lowest_bit(tree[below, found])
+    return found
+
+
+@kernel()
+def _toggle(tree: NDArray[np.uint64], row: int) -> None:
+    for level in range(_LEVELS):
+        at = row >> (6 * level)
+        before = tree[level, at >> 6]
+        tree[level, at >> 6] ^= np.uint64(1) << np.uint64(at & 63)
+        if before and tree[level, at >> 6]:
+            return
+
+
+@kernel()
+def heaps_with_overlap(bounds: Integers, steps: Integers, low: Integers, high: Integers) -> Mask:
+    """Rows are in order of `low`. A heap's first overlap is between neighbours among the live."""
+    count = len(low)
+    clashes = np.zeros(len(bounds) - 1, np.bool_)
+    # The live rows, and the same mirrored to search downwards. `count` ends each search.
+    upwards = np.zeros((_LEVELS, count // 64 + 2), np.uint64)
+    downwards = np.zeros_like(upwards)
+    _toggle(upwards, count)
+    _toggle(downwards, count)
+    for heap in range(len(clashes)):
+        for step in steps[2 * bounds[heap] : 2 * bounds[heap + 1]]:
+            row = step >> 1
+            if step & 1:
+                above = _next_member(upwards, row)
+                below = count - 1 - _next_member(downwards, count - 1 - row)
+                if (above < count and low[above] < high[row]) or (
+                    below >= 0 and high[below] > low[row]
+                ):
+                    clashes[heap] = True
+                    break
+            _toggle(upwards, row)
+            _toggle(downwards, count - 1 - row)
+    return clashes
+
+
+@kernel()
+def shared_bytes(
+    bounds: Integers, steps: Integers, edges: Integers, first: Integers, last: Integers
+) -> Integers:
+    """For each step, the bytes of its row that other rows cover: Klee's measure in a segment tree.
+
+    Unlike counts in single cells, a tree costs no more for a row that covers many.
+    """
+    shared = np.empty(len(steps), np.int64)
+    for heap in range(len(bounds) - 1):
+        origin = first[bounds[heap]]
+        cells = last[bounds[heap] : bounds[heap + 1]].max() - origin
+        leaves = 1
+        while leaves < cells:
+            leaves *= 2
+        # For each node: its bytes, the rows that cover all of it, and what its children cover.
+        width = np.zeros(2 * leaves, np.int64)
+        cover, below = np.zeros_like(width), np.zeros_like(width)
+        width[leaves : leaves + cells] = np.diff(edges[origin : origin + cells + 1])
+        for node in range(leaves - 1, 0, -1):
+            width[node] = width[2 * node] + width[2 * node + 1]
+        for step in steps[2 * bounds[heap] : 2 * bounds[heap + 1]]:
+            row, sign = step >> 1, 2 * (step & 1) - 1
+            left, right = first[row] - origin + leaves, last[row] - origin + leaves
+            # Two paths climb from the ends of the row, each carrying a change in covered bytes.
+            left_path, right_path, left_change, right_change = left, right - 1, 0, 0
+            while left_path and (left < right or left_change or right_change):
+                if left_path == right_path:
+                    left_change, right_change = left_change + right_change, 0
+                below[left_path] += left_change
+                below[right_path] += right_change
+                left_change *= cover[left_path] == 0
+                right_change *= cover[right_path] == 0
+                if left < right and left & 1:
+                    left_change += _cover(width, cover, below, left, sign)
+                    left += 1
+                if left < right and right & 1:
+                    right -= 1
+                    right_change += _cover(width, cover, below, right, sign)
+                left, right = left >> 1, right >> 1
+                left_path, right_path = left_path >> 1, right_path >> 1
+            shared[step] = edges[last[row]] - edges[first[row]] - abs(left_change + right_change)
+    return shared
+
+
+@kernel()
+def _cover(width: Integers, cover: Integers, below: Integers, node: int, sign: int) -> int:
+    """Count one row more or fewer on a node; returns the change in its covered bytes."""
+    cover[node] += sign
+    return sign * (width[node] - below[node]) * (cover[node] == (sign > 0))
+
+
+@kernel()
+def _root(parent: Integers, row: int) -> int:
+    while parent[row] != row:
+        parent[row] = parent[parent[row]]
+        row = parent[row]
+    return row
+
+
+@kernel()
+def link_overlaps(
+    rows: Integers,
+    first: Integers,
+    last: Integers,
+    start: Integers,
+    stop: Integers,
+    user: Integers,
+    longest: NDArray[np.int64],
+    parent: Integers,
+    partner: Integers,
+    shared_from: Integers,
+) -> None:
+    """Join `rows`, taken in order of `start`, to the live rows that they overlap.
+
+    `longest` holds, for each cell, the row that stays longest and the row of another `user` that
+    does. A row's first `partner` is of another user, and met it at the event `shared_from`.
+    """
+    for row in rows:
+        for cell in range(first[row], last[row]):
+            best, second = longest[cell, 0], longest[cell, 1]
+            if best >= 0 and stop[best] > start[row]:
+                parent[_root(parent, row)] = _root(parent, best)
+            other = second if best >= 0 and user[best] == user[row] else best
+            if other >= 0 and stop[other] > start[row]:
+                for one, two in ((row, other), (other, row)):
+                    if partner[one] < 0:
+                        partner[one], shared_from[one] = two, start[row]
+            if best < 0 or stop[row] > stop[best]:
+                longest[cell, 0], longest[cell, 1] = row, other
+            elif user[best] != user[row] and (second < 0 or stop[row] > stop[second]):
+                longest[cell, 1] = row
+
+
+@kernel()
+def roots(parent: Integers) -> Integers:
+    return np.array([_root(parent, row) for row in range(len(parent))])

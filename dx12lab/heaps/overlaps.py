@@ -1,0 +1,103 @@
+"""Which placements share bytes while both are live."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._units import KIB
+from dx12lab.heaps.history import Rectangles, cells, contested, rectangles, shared_bytes
+from dx12lab.heaps.ranges import heap_bases
+from dx12lab.model.rows import Integers, Mask, distinct, positions
+from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
+
+NEVER = np.iinfo(np.int64).max
+_PAGE, _SMALL = 64 * KIB, 4 * KIB
+_ROWS_A_CALL = 4096
+
+
+class Overlaps(NamedTuple):
+    """A value for each placement."""
+
+    #: What it claims, which is nothing for the raw memory that aliases are created in.
+    shapes: Rectangles
+    #: What barriers and uses act on: the placement itself, or a whole reserved resource.
+    user: Integers
+    #: Its set of placements linked by overlaps, numbered in order of time; -1 if it has none.
+    group: Integers
+    #: The first placement of another user that it overlaps, or -1, and from when.
+    partner: Integers
+    shared_from: Integers
+    #: Its bytes that others cover as it appears, and as it goes.
+    appearing: Integers
+    going: Integers
+
+
+def find_overlaps(capture: xr.Dataset) -> Overlaps:
+    count = capture.sizes["placement"]
+    resource = positions(capture, "resource", capture["placement_resource"])
+    user = np.where(
+        capture["resource_reserved"].values[resource], count + resource, np.arange(count)
+    )
+    exact = rectangles(capture)
+    exact = exact._replace(high=np.where(_is_raw_host(capture)[resource], exact.low, exact.high))
+    shapes = _with_whole_pages(capture, exact, resource)
+    group, partner, appearing, going = (np.full(count, fill) for fill in (-1, -1, 0, 0))
+    shared_from = np.full(count, NEVER)
+    if len(rows := contested(shapes)):
+        group[rows], met, shared_from[rows] = _link(shapes.select(rows), user[rows])
+        partner[rows] = np.where(met >= 0, rows[met], -1)
+        appearing[rows], going[rows] = shared_bytes(exact.select(rows))
+    return Overlaps(shapes, user, group, partner, shared_from, appearing, going)
+
+
+def peak_by(
+    group: Integers, start: Integers, stop: Integers, up: Integers, down: Integers, count: int
+) -> Integers:
+    """For each group, the highest total of `up` added at `start` and `down` taken at `stop`."""
+    owner, change = np.tile(group, 2), np.concatenate([-down, up])
+    order = np.lexsort((np.concatenate([stop, start]), owner))
+    peaks = np.zeros(count + 1, np.int64)
+    np.maximum.at(peaks, owner[order], np.cumsum(change[order]))  # each group sums to zero
+    return peaks[:count]
+
+
+def _link(shapes: Rectangles, user: Integers) -> tuple[Integers, Integers, Integers]:
+    from dx12lab.heaps import overlap_kernels
+
+    edges, first, last = cells(shapes)
+    count = len(user)
+    parent, partner, shared_from = np.arange(count), np.full(count, -1), np.full(count, NEVER)
+    state = (np.full((len(edges), 2), -1), parent, partner, shared_from)
+    order = np.argsort(shapes.start, kind="stable")
+    for at in range(0, count, _ROWS_A_CALL):  # in pieces, so that it can be interrupted
+        rows = order[at : at + _ROWS_A_CALL]
+        overlap_kernels.link_overlaps(rows, first, last, shapes.start, shapes.stop, user, *state)
+    root = overlap_kernels.roots(parent)
+    linked = order[np.bincount(root)[root[order]] > 1]
+    group = np.full(count, -1)
+    group[linked] = distinct(root[linked])[0]
+    return group, partner, shared_from
+
+
+def _is_raw_host(capture: xr.Dataset) -> Mask:
+    if "resource_host" not in capture:
+        return np.zeros(capture.sizes["resource"], bool)
+    hosts = np.isin(capture["resource"].values, capture["resource_host"].values)
+    return hosts & (capture["resource_kind"].values == "memory")
+
+
+def _with_whole_pages(capture: xr.Dataset, shapes: Rectangles, resource: Integers) -> Rectangles:
+    """A buffer conflicts with every 4 KiB texture in a 64 KiB page that it touches."""
+    alignment = capture["resource_alignment"].values[resource]
+    if not (alignment == _SMALL).any():
+        return shapes
+    is_buffer = (capture["resource_kind"].values == "buffer")[resource]
+    tight = has_flag(capture["resource_flags"].values, RESOURCE_FLAGS["tight_alignment"])[resource]
+    heap_size = capture["heap_size"].values
+    base = heap_bases(heap_size)[shapes.heap]
+    first_page, last_page = (end - (end - base) % _PAGE for end in (shapes.low, shapes.high - 1))
+    in_small_page = np.isin(last_page, first_page[(alignment == _SMALL) & ~is_buffer])
+    widened = is_buffer & (alignment == _PAGE) & ~tight & in_small_page & shapes.solid
+    page_end = np.minimum(last_page + _PAGE, base + heap_size[shapes.heap])
+    return shapes._replace(high=np.where(widened, page_end, shapes.high))
