@@ -3,6 +3,7 @@
 import numbers
 from dataclasses import KW_ONLY, dataclass
 
+from dx12lab import d3d12
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
 
@@ -47,7 +48,11 @@ class Texture:
         self._set("array_size", check_whole("array_size", self.array_size, 1, MAX_ARRAY_SIZE))
         full_chain = max(self.width, self.height, self.depth).bit_length()
         self._set("mips", check_whole("mips", self.mips or 0, 0, full_chain) or full_chain)
-        self._set("format", str(self.format).upper().removeprefix("DXGI_FORMAT_"))
+        if not isinstance(self.format, str | numbers.Integral):
+            raise InputError(
+                f'A format is a DXGI name such as "BC7_UNORM", not {self.format!r:.60}'
+            )
+        self._set("format", (d3d12.FORMATS.get(self.format) or d3d12.format_info(self.format)).name)
         self._set("name", str(self.name))
 
     def mip_size(self, mip: int) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""What the readers of 3D models share."""
