@@ -55,7 +55,7 @@ def ellipse(binding: Any, dudx: float, dvdx: float, dudy: float, dvdy: float) ->
     elif binding.model == SIMPLE or area == 0:
         major, axis_u, axis_v = _longer_gradient(au, av, bu, bv)
     else:
-        major, axis_u, axis_v = _principal_axis(au, av, bu, bv, binding.anisotropy > 1)
+        major, axis_u, axis_v = principal_axis(au, av, bu, bv, binding.anisotropy > 1)
     if binding.anisotropy == 1:
         return Ellipse(major, major, axis_u, axis_v)
     minor = min(max(area / max(major, _TINY), major / binding.anisotropy), major)
@@ -69,7 +69,7 @@ def _longer_gradient(au: float, av: float, bu: float, bv: float) -> tuple[float,
 
 
 @pixel_step
-def _principal_axis(
+def principal_axis(
     au: float, av: float, bu: float, bv: float, with_direction: bool
 ) -> tuple[float, float, float]:
     """The larger singular value of [a b], and its vector."""

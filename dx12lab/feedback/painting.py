@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.lod import biased_lod, ellipse, level_footprint, ratio_of
 from dx12lab.feedback.looks import Looks
-from dx12lab.feedback.marking import BORDER, CLAMP, MIRROR, WRAP
 from dx12lab.feedback.raster import Raster, quad_at, quad_gradients
+from dx12lab.feedback.texels import BORDER, CLAMP, MIRROR, WRAP
 from dx12lab.feedback.threads import pixel_kernel, pixel_step
 from dx12lab.feedback.triangles import value_at
 from dx12lab.model.feedback_schema import NOT_SAMPLED

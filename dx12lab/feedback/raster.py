@@ -18,7 +18,7 @@ BAND = 16  # rows that are drawn together, so that their depths stay in the cach
 
 
 class Raster(NamedTuple):
-    """`visible` holds a row of `triangles` for each pixel, or -1. It is padded to whole quads."""
+    """`visible` holds a row of `triangles` for each pixel, or -1. Its sides are padded to bands."""
 
     triangles: Records
     visible: NDArray[np.int32]
@@ -43,7 +43,7 @@ def rasterise(triangles: Records, viewport: Viewport, *, reversed_z: bool = Fals
     """Draw in order, with the top-left rule and a 32-bit depth test: LESS, or else GREATER."""
     sign = -1.0 if reversed_z else 1.0
     width, height = viewport
-    visible = np.empty((height + height % 2, width + width % 2), np.int32)
+    visible = np.empty((height + -height % BAND, width + -width % BAND), np.int32)
     starts = np.zeros(-(-height // BAND) + 2, np.int64)
     _count_in_bands(triangles, starts[2:])
     starts = starts.cumsum()
