@@ -1,0 +1,74 @@
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dx12lab.cli.course import FIRST_NOTEBOOK, copy_tutorials, notebook_for
+from dx12lab.cli.options import Opener, reads_files
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="dx12lab-tutorials",
+    show_default=True,
+    help="Where the notebooks are kept. None there is ever overwritten.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="By default, 8888 or the next free one."
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@reads_files
+def command(
+    open_file: Opener, file: str | None, folder: Path, port: int | None, no_browser: bool
+) -> None:
+    """Start JupyterLab on the tutorials, or on a notebook that shows FILE."""
+    if file == "-":
+        raise click.UsageError("A notebook needs a file that it can open again.")
+    cells = _cells(file, open_file(file, None)) if file else []
+    copy_tutorials(folder)
+    notebook = notebook_for(Path(file), folder, cells).name if file else FIRST_NOTEBOOK
+    _serve(folder.resolve(), notebook, port, no_browser)
+
+
+def _cells(file: str, data: Any) -> list[str]:
+    from dx12lab.widgets.choice import views_for
+
+    given = click.get_current_context().params
+    options = [f", {key}={given[key]!r}" for key in ("format", "columns", "encoding") if given[key]]
+    path = os.fspath(Path(file).expanduser().resolve())
+    views = [f"dx12lab.{name}(data)" for name in views_for(data)] or ["data"]
+    opening = f"import dx12lab\n\ndata = dx12lab.load({path!r}{''.join(options)})\n"
+    return [opening + views[0], *views[1:]]
+
+
+def _serve(folder: Path, notebook: str, port: int | None, no_browser: bool) -> None:
+    from jupyterlab.labapp import LabApp
+
+    settings = {
+        "ServerApp.ip": "127.0.0.1",
+        "ServerApp.root_dir": folder,
+        "ServerApp.allow_root": True,  # as in a container
+        "Application.log_level": "WARN",
+        "ServerApp.answer_yes": True,
+        "LabApp.default_url": f"/lab/tree/{notebook}",
+        "LabApp.open_browser": not no_browser,
+        # JupyterLab would otherwise ask the internet for news, updates and extensions.
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+        # Given here, it wins over a configuration file that turns tokens off.
+        "IdentityProvider.token": os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24),
+    }
+    if port is not None:
+        settings |= {"ServerApp.port": port, "ServerApp.port_retries": 0}
+    server = LabApp.initialize_server([f"--{name}={value}" for name, value in settings.items()])
+    address = f"{server.connection_url}lab/tree/{notebook}?token={server.identity_provider.token}"
+    news = f"JupyterLab is at\n\n    {address}\n\nNotebooks are in {folder}. Ctrl+C stops it."
+    server.io_loop.add_callback(click.echo, news)
+    server.start()

@@ -1,0 +1,53 @@
+"""What the colour of a block on a heap map stands for."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._errors import check_choice
+from dx12lab.heaps.groups import pools_of, segment_columns
+from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
+from dx12lab.heaps.summary import kinds_of
+from dx12lab.model.rows import Integers, positions, sum_by, take
+from dx12lab.plots.theme import GREY, KIND_COLOURS, PALETTE, LegendEntry
+
+COLOUR_BY = ("kind", "pool", "owner")
+_UNNAMED_COLOUR = "#5f6368"
+
+
+class Colouring(NamedTuple):
+    """For each placement of a Capture, a position in `legend`."""
+
+    codes: Integers
+    legend: list[LegendEntry]
+
+
+def colouring(capture: xr.Dataset, by: str = "kind", owners: Owners | None = None) -> Colouring:
+    """The largest groups get a colour each, and keep it at every event."""
+    check_choice("colouring", by, COLOUR_BY)
+    if by == "pool":
+        pools = pools_of(capture, segment_columns(capture)[0])
+        names, heap = pools.name, positions(capture, "heap", capture["placement_heap"])
+        codes = take(pools.of_row, heap)
+    else:
+        codes, names = (
+            kinds_of(capture)
+            if by == "kind"
+            else owners_of(capture["resource_name"].values, owners)
+        )
+        codes = take(codes, positions(capture, "resource", capture["placement_resource"]))
+    weight = sum_by(codes, capture["placement_size"].values + 1, len(names))
+    ranked = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)]
+    if by == "kind":
+        colours = {at: KIND_COLOURS[names[at]] for at in ranked}
+    else:
+        named = (at for at in ranked if names[at] not in (OTHER, UNNAMED))
+        colours = dict(zip(named, PALETTE, strict=False))
+        colours |= {at: _UNNAMED_COLOUR for at in np.flatnonzero((names == UNNAMED) & (weight > 0))}
+    legend = [LegendEntry(str(names[at]), colour) for at, colour in colours.items()]
+    entry = np.full(len(names) + 1, len(legend))
+    entry[list(colours)] = np.arange(len(legend))
+    if len(ranked) > len(legend):
+        legend.append(LegendEntry("all others", GREY))
+    return Colouring(entry[codes], legend)

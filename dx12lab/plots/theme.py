@@ -1,0 +1,113 @@
+"""The look that every plot shares, which works on a light page and on a dark one."""
+
+import html
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from bokeh.models import AdaptiveTicker, CustomJSTickFormatter, PlainText
+from bokeh.plotting import figure
+
+# Readable on white and on black. In a widget, text of this colour follows the page's theme.
+INK = "#7c8087"
+FONT = "system-ui, sans-serif"  # on a Text glyph, write {"value": FONT}
+
+# Okabe and Ito's colours, which stay apart under colour blindness, and one of Paul Tol's.
+BLUE, ORANGE, GREEN, PINK = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
+SKY, RED, YELLOW, WINE = "#56b4e9", "#d55e00", "#f0e442", "#882255"
+PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, WINE)
+GREY = "#9aa0a6"
+FADED = "#9aa0a64d"
+SELECTED = "#ff2d95"
+
+KIND_COLOURS = {
+    "texture": BLUE,
+    "buffer": ORANGE,
+    "render target": GREEN,
+    "depth stencil": PINK,
+    "memory": SKY,
+    "other": YELLOW,
+    "unknown": GREY,
+}
+
+_BYTE_LABELS = """
+const step = ticks.length > 1 ? Math.abs(ticks[1] - ticks[0]) : Math.abs(tick)
+const [size, unit] = step >= 2 ** 18 ? [2 ** 20, "MiB"] : step >= 256 ? [1024, "KiB"] : [1, "B"]
+return tick == 0 ? "0" : `${(tick / size).toLocaleString("en-US")} ${unit}`
+"""
+
+
+class LegendEntry(NamedTuple):
+    """`style` is "fill", "hatch", "outline", "dashed" or "line"."""
+
+    label: str
+    colour: str
+    style: str = "fill"
+
+
+def new_figure(
+    name: str, *, title: str = "", x_label: str = "", y_label: str = "", **options: Any
+) -> Any:
+    """A figure as wide as its place, on the page's own background. Labels stay plain text."""
+    defaults = {
+        "height": 300,
+        "sizing_mode": "stretch_width",
+        "tools": "",
+        "toolbar_location": None,
+    }
+    plot = figure(name=name, **defaults | options)
+    plot.update(background_fill_color=None, border_fill_color=None, outline_line_color=None)
+    plot.toolbar.logo = None
+    plot.grid.grid_line_color, plot.grid.grid_line_alpha = INK, 0.15
+    if title:
+        plot.title.update(text=PlainText(title), text_color=INK, text_font=FONT)
+        plot.title.update(text_font_size="12px", text_font_style="bold")
+    for axes, label in ((plot.xaxis, x_label), (plot.yaxis, y_label)):
+        for axis in axes:
+            style_axis(axis, label)
+    return plot
+
+
+def style_axis(axis: Any, label: str = "") -> None:
+    axis.update(axis_line_color=INK, major_tick_line_color=INK, minor_tick_line_color=None)
+    axis.update(major_label_text_color=INK, major_label_text_font=FONT)
+    axis.update(axis_label_text_color=INK, axis_label_text_font=FONT)
+    axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="12px")
+    axis.axis_label = PlainText(label) if label else None
+
+
+def in_bytes(axis: Any) -> None:
+    """Ticks at powers of two, labelled in B, KiB or MiB. Send byte counts as float64."""
+    axis.ticker = AdaptiveTicker(base=2, mantissas=[1], min_interval=1, num_minor_ticks=0)
+    axis.formatter = CustomJSTickFormatter(code=_BYTE_LABELS)
+
+
+def ink_on(colour: str) -> str:
+    """Black or white, whichever reads better on a fill."""
+    red, green, blue = (int(colour[at : at + 2], 16) for at in (1, 3, 5))
+    if len(colour) > 7:
+        return INK
+    return "#111111" if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else "#ffffff"
+
+
+def legend_html(entries: Iterable[LegendEntry]) -> str:
+    """A row of swatches that wraps. Labels are escaped."""
+    items = "".join(
+        '<span style="display: inline-flex; align-items: center; gap: 5px">'
+        f'<span style="width: 14px; box-sizing: border-box; flex: none; {_swatch(entry)}"></span>'
+        f"{html.escape(entry.label[:80])}</span>"
+        for entry in entries
+    )
+    return (
+        f'<div style="display: flex; flex-wrap: wrap; gap: 0 16px; line-height: 1.7">{items}</div>'
+    )
+
+
+def _swatch(entry: LegendEntry) -> str:
+    stripes = f"repeating-linear-gradient(135deg, #000a 0 1px, {entry.colour} 1px 4px)"
+    return {
+        "fill": f"height: 14px; background: {entry.colour}",
+        "hatch": f"height: 14px; background: {stripes}",
+        "outline": f"height: 14px; border: 1.5px solid {entry.colour}",
+        "dashed": f"height: 14px; border: 1.5px dashed {entry.colour}",
+        "line": f"height: 3px; background: {entry.colour}",
+    }[entry.style]

@@ -1,0 +1,173 @@
+// The browser's half of bridge.py. Each view has a BokehJS document of its own.
+
+const INK = "#7c8087" // plots/theme.py: text in this colour follows the page's theme
+const runtimes = (globalThis.__dx12labBokeh ??= new Map())
+
+const arrayBuffer = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength)
+const byId = (ids, views) => new Map(ids.map((id, at) => [id, arrayBuffer(views[at])]))
+
+// BokehJS gets a private global object, so it never meets a copy that the user has loaded.
+function loadRuntime(version, gzipped) {
+  if (!runtimes.has(version) && gzipped?.byteLength) {
+    const stream = new Blob([gzipped]).stream().pipeThrough(new DecompressionStream("gzip"))
+    runtimes.set(version, new Response(stream).text().then((source) => {
+      const root = {}
+      new Function("require", source).call(root)
+      root.Bokeh.set_log_level("warn")
+      return root.Bokeh
+    }))
+  }
+  return runtimes.get(version)
+}
+
+class BridgeView {
+  constructor(model, el) {
+    this.model = model
+    this.id = Math.random().toString(36).slice(2)
+    this.host = el.appendChild(document.createElement("div"))
+    this.host.className = "dx12lab-plot"
+    this.host.style.cssText = "width: 100%; min-width: 0"
+    el.style.width = "100%"
+    this.work = Promise.resolve()
+    this.outbox = new Map()
+    this.receive = (message, buffers) => this.later(() => this.handle(message, buffers))
+    model.on("msg:custom", this.receive)
+    this.themeWatch = new MutationObserver(() => setTimeout(() => this.followTheme(), 100))
+    this.themeWatch.observe(document.body, {attributes: true})
+
+    // The kernel may be busy with later cells, so a stored picture is shown meanwhile.
+    const runtime = loadRuntime(model.get("_version"), model.get("_runtime"))
+    const {content, ids, buffers} = model.get("_snapshot")
+    if (runtime && content) {
+      this.later(async () => {
+        await new Promise((resolve) => setTimeout(resolve, 150))
+        if (!this.answered) await this.mount(JSON.parse(content), byId(ids, buffers))
+      })
+    }
+    this.noteAnswer = (message) => { this.answered ||= message.view === this.id }
+    model.on("msg:custom", this.noteAnswer)
+    this.greet()
+  }
+
+  later(step) {
+    this.work = this.work.then(() => this.removed || step()).catch((error) => {
+      console.error(error)
+      if (!this.doc) this.host.textContent = `The plot could not be drawn: ${error}`
+    })
+  }
+
+  send(type, fields = {}) {
+    this.model.send({type, view: this.id, ...fields})
+  }
+
+  greet() {
+    this.isLive = false
+    this.send("hello", {runtime: !runtimes.has(this.model.get("_version"))})
+  }
+
+  async handle(message, buffers) {
+    const isMine = message.view === this.id
+    if (message.type === "document" && isMine) {
+      loadRuntime(this.model.get("_version"), buffers[message.ids.length])
+      this.isSending = false
+      await this.mount(JSON.parse(message.content), byId(message.ids, buffers), true)
+      this.sequence = message.sequence
+      this.isLive = true
+      this.host.dataset.live = "true"
+      this.flush()
+    } else if (message.type === "patch" && this.isLive) {
+      // The server drops messages that come too fast; a new document makes up for them.
+      if (message.sequence !== ++this.sequence) return this.greet()
+      const events = JSON.parse(message.content)
+      const news = isMine ? events.slice(message.echoes) : events
+      if (news.length) this.apply(news, byId(message.ids, buffers))
+      if (isMine) {
+        this.isSending = false
+        this.flush()
+      }
+      if (message.confirm) requestAnimationFrame(() => this.removed || this.send("painted"))
+    }
+  }
+
+  apply(events, buffers) {
+    const known = this.doc._all_models.size
+    this.doc.apply_json_patch({events}, buffers)
+    if (this.doc._all_models.size !== known) this.followTheme()
+    this.host.dataset.patches = Number(this.host.dataset.patches ?? 0) + 1
+  }
+
+  async mount(json, buffers, isLive = false) {
+    const Bokeh = await runtimes.get(this.model.get("_version"))
+    this.host.style.minHeight = `${this.host.offsetHeight}px` // the page must not jump
+    this.unmount()
+    const {Document, documents} = Bokeh.require("document")
+    this.documents = documents
+    this.doc = Document.from_json(json, [], buffers)
+    this.inked = new Set()
+    this.followTheme()
+    if (isLive) this.doc.on_change((event) => this.queue(event))
+    const {add_document_standalone} = Bokeh.require("embed/standalone")
+    this.views = await add_document_standalone(this.doc, this.host)
+    this.host.style.minHeight = ""
+    this.host.bokeh = {doc: this.doc, views: this.views}
+  }
+
+  unmount() {
+    if (!this.doc) return
+    this.outbox.clear()
+    this.doc._callbacks.clear()
+    this.views?.clear()
+    this.doc.clear({sync: false})
+    this.documents.splice(this.documents.indexOf(this.doc), 1)
+    this.host.replaceChildren()
+    this.doc = this.views = this.host.bokeh = null
+  }
+
+  followTheme() {
+    if (!this.doc) return
+    for (const model of this.doc.all_models) {
+      for (const property of model) {
+        if (!property.attr.endsWith("text_color") || property.is_unset) continue
+        const value = property.get_value()
+        if ((value?.value ?? value) === INK) this.inked.add(property)
+      }
+    }
+    const ink = getComputedStyle(this.host).getPropertyValue("--jp-ui-font-color1").trim()
+    if (!/^(#|rgb|white|black)/.test(ink)) return
+    for (const {obj, attr} of this.inked) obj.setv({[attr]: ink}, {sync: false})
+  }
+
+  // One patch is in flight at a time, and only the newest value of each property waits.
+  queue(event) {
+    if (!event.sync || event.msg_data?.event_name === "document_ready") return
+    const key = event.attr ? `${event.model.id} ${event.attr}` : Symbol()
+    this.outbox.delete(key)
+    this.outbox.set(key, event)
+    setTimeout(() => this.flush())
+  }
+
+  flush() {
+    if (!this.isLive || this.isSending || !this.outbox.size) return
+    this.doc._new_models.clear() // every model came from the kernel
+    const patch = this.doc.create_json_patch([...this.outbox.values()])
+    this.outbox.clear()
+    this.isSending = true
+    this.send("patch", {content: JSON.stringify(patch)})
+  }
+
+  remove() {
+    this.removed = true
+    this.isLive = false
+    this.model.off("msg:custom", this.receive)
+    this.model.off("msg:custom", this.noteAnswer)
+    this.themeWatch.disconnect()
+    this.work.then(() => this.unmount())
+  }
+}
+
+export default {
+  render({model, el}) {
+    const view = new BridgeView(model, el)
+    return () => view.remove()
+  },
+}

@@ -1,0 +1,135 @@
+"""A Bokeh layout inside an ipywidget, kept in step both ways with no server and no network."""
+
+import gzip
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anywidget
+import bokeh
+import traitlets
+from bokeh.core.serialization import Buffer, Serializer
+from bokeh.document import Document
+from bokeh.document.events import DocumentPatchedEvent
+from bokeh.models import UIElement
+from bokeh.util.paths import static_path
+
+_BROWSER: Any = object()  # the setter of changes that came from a view
+
+
+class Bridge(anywidget.AnyWidget):
+    """Shows `root`. Figures that share a source or a range must be in one bridge.
+
+    Changes made inside `with bridge.update():` reach the browser as one message.
+    """
+
+    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
+    # These two paint the first picture while the kernel is busy. Once a view is live they are
+    # dropped, and later views ask the kernel, so that saved widget state stays small.
+    _runtime = traitlets.Bytes(b"").tag(sync=True)
+    _snapshot = traitlets.Dict().tag(sync=True)
+    _has_sent_runtime: ClassVar[bool] = False
+
+    def __init__(self, root: UIElement) -> None:
+        self.root = root
+        #: False from an update until a view has drawn it, if `on_painted` is set.
+        self.is_painted = True
+        #: Called when a view has drawn an update: the time to send the next, if one is ready.
+        self.on_painted: Callable[[], None] | None = None
+        self._document = Document()
+        self._document.add_root(root)
+        self._document.on_change(self._collect)
+        self._events: list[DocumentPatchedEvent] = []
+        self._depth = self._sequence = 0
+        self._is_shown = False
+        runtime = b"" if Bridge._has_sent_runtime else _bokehjs()
+        Bridge._has_sent_runtime = True
+        fields, buffers = self._whole_document()
+        super().__init__(
+            _runtime=runtime,
+            _snapshot=fields | {"buffers": buffers},
+            layout={"width": "100%", "min_width": "0"},
+        )
+        self.on_msg(self._receive)
+
+    @contextmanager
+    def update(self, answering: str = "") -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if not self._depth:
+                self._flush(answering)
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self._is_shown, self.on_painted = False, None
+            self.on_msg(self._receive, remove=True)
+            self._document.remove_on_change(self._collect)
+            self._document.clear()
+        super().close()
+
+    def _collect(self, event: Any) -> None:
+        if self._is_shown and isinstance(event, DocumentPatchedEvent):
+            with self.update():
+                self._events.append(event)
+
+    def _flush(self, answering: str) -> None:
+        if not self._is_shown or not (self._events or answering):
+            return
+        # The view that made a change skips its echo; the other views need it.
+        echoes = [event for event in self._events if event.setter is _BROWSER]
+        events = echoes + [event for event in self._events if event.setter is not _BROWSER]
+        self._events = []
+        serializer = Serializer(references=self._document.models.synced_references)
+        fields, buffers = _message(serializer.encode(events), serializer.buffers)
+        self._document.models.flush_synced(lambda model: not serializer.has_ref(model))
+        self._sequence += 1
+        self.is_painted = self.on_painted is None
+        fields |= {"echoes": len(echoes), "confirm": not self.is_painted}
+        self.send(
+            fields | {"type": "patch", "view": answering, "sequence": self._sequence}, buffers
+        )
+
+    def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
+        if message["type"] == "patch":
+            with self.update(answering=message["view"]):
+                # Callbacks wait for the whole patch, so they never see half of a new range.
+                self._document.hold("collect")
+                try:
+                    self._document.apply_json_patch(json.loads(message["content"]), setter=_BROWSER)
+                finally:
+                    self._document.unhold()
+            return
+        if message["type"] == "hello":
+            self._is_shown = True
+            fields, buffers = self._whole_document()
+            fields |= {"type": "document", "view": message["view"], "sequence": self._sequence}
+            self.send(fields, buffers + [_bokehjs()] * message["runtime"])
+            self._runtime, self._snapshot = b"", {}
+        self.is_painted = True
+        if self.on_painted:
+            self.on_painted()
+
+    def _whole_document(self) -> tuple[dict[str, Any], list[bytes]]:
+        serialised = self._document.to_json()
+        return _message(serialised.content, serialised.buffers)
+
+
+def _message(content: Any, buffers: list[Buffer]) -> tuple[dict[str, Any], list[bytes]]:
+    """As text, which Jupyter passes on without walking it, and arrays as binary buffers."""
+    text = json.dumps(content, default=lambda buffer: buffer.ref, separators=(",", ":"))
+    return {"content": text, "ids": [each.id for each in buffers]}, [b.to_bytes() for b in buffers]
+
+
+@cache
+def _bokehjs() -> bytes:
+    """From the installed package, so that the versions on the two sides always match."""
+    names = ("bokeh", "bokeh-widgets", "bokeh-tables")
+    source = b";\n".join((static_path() / "js" / f"{name}.min.js").read_bytes() for name in names)
+    return gzip.compress(source, 4, mtime=0)
