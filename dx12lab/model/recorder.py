@@ -11,8 +11,9 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
 from dx12lab._units import GIB, Size, parse_size
-from dx12lab.d3d12 import ResourceDesc
+from dx12lab.d3d12 import ResourceDesc, format_info
 from dx12lab.d3d12.allocation import MSAA_ALIGNMENT
+from dx12lab.d3d12.flags import BUFFER
 from dx12lab.model.log import events
 from dx12lab.model.log.machine import Machine
 from dx12lab.model.log.spelling import spell_out
@@ -45,8 +46,6 @@ class Recorder:
         strict: If false, a broken rule is kept in the table "finding", as when a log is read.
     """
 
-    __module__ = "dx12lab"
-
     def __init__(self, *, heap_tier: int = 2, uma: bool = False, strict: bool = True) -> None:
         if heap_tier not in (1, 2):
             raise InputError(f"There is no heap tier {heap_tier!r}", remedy="Give 1 or 2.")
@@ -68,8 +67,9 @@ class Recorder:
 
     def log(self) -> str:
         """The calls so far as the text of an event log, which `load` reads back."""
-        lines = msgspec.to_builtins([self._header, *self._events])
-        return "".join(f"{json.dumps(line)}\n" for line in lines)
+        header, *lines = msgspec.to_builtins([self._header, *self._events])
+        ordered = [header, *(dict.fromkeys(k for k in ("op", "id") if k in e) | e for e in lines)]
+        return "".join(f"{json.dumps(line)}\n" for line in ordered)
 
     def create_heap(
         self,
@@ -269,6 +269,9 @@ def _described(desc: Desc, size: Size | None) -> dict[str, Any]:
     fields["alignment"] = parse_size(desc.alignment, "alignment") or None
     if not fields["width"]:
         raise InputError("A resource's width must be at least 1 (rule: resource_description)")
+    fields["format"] = format_info(desc.format).name
+    if fields["format"] == "UNKNOWN" and desc.kind not in ("buffer", BUFFER):
+        raise InputError("A texture needs a format (rule: resource_description)")
     if desc.kind == "buffer":  # leave out what is the same for every buffer
         plain = ResourceDesc.buffer(None)
         fields = {

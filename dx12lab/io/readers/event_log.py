@@ -1,12 +1,13 @@
 """The event log: JSON Lines, a header and then one event on each line."""
 
 import codecs
-import json
 import re
 
 import xarray as xr
 
 from dx12lab._progress import progress_bar
+from dx12lab.io.log_lines import is_json
+from dx12lab.io.log_parser import LogParser
 from dx12lab.io.source import Reader, Source
 from dx12lab.io.text import wide_encoding
 
@@ -20,13 +21,13 @@ def _recognise(source: Source) -> bool:
 
 
 def _read(source: Source) -> xr.Dataset:
-    from dx12lab.io.log_parser import LogParser
-
     lines = _without_cut_line(_as_utf8(source), source)
     parser = LogParser(source)
     with progress_bar("Reading the log", len(lines), "B") as progress:
         parser.feed(lines, progress.update)
     capture = parser.capture()
+    if parser.runs > 1:
+        source.notice(f"The log holds {parser.runs:,} runs of the program; the last was read.")
     if not parser.event_count:
         source.notice("The log has a header, but no events.")
     return capture
@@ -45,19 +46,16 @@ def _without_cut_line(data: bytes, source: Source) -> bytes:
     end = len(data.rstrip(_PADDING))
     start = data.rfind(b"\n", 0, end) + 1
     last, ended = data[start:end].strip(), b"\n" in data[end:]
-    if start and last.startswith(b"{") and not (ended and last.endswith(b"}")) and _is_cut(last):
+    if (
+        start
+        and last.startswith(b"{")
+        and not (ended and last.endswith(b"}"))
+        and not is_json(last)
+    ):
         number = data.count(b"\n", 0, start) + 1
         source.notice(f"Line {number:,}, the last, is cut short, as by a crash, and was left out.")
         return data[:start]
     return data if not data[end:].strip() else data[:end]
-
-
-def _is_cut(line: bytes) -> bool:
-    try:
-        json.loads(line.decode(errors="replace").removesuffix(","), strict=False)
-    except (ValueError, RecursionError):
-        return True
-    return False
 
 
 READER = Reader("log", "dx12lab event log", 20, _recognise, _read)

@@ -24,7 +24,7 @@ _TIGHT = RESOURCE_FLAGS["tight_alignment"]
 _CLEARABLE = TARGET_FLAGS | RESOURCE_FLAGS["unordered_access"]
 _STATED = attrgetter(
     *("kind", "flags", "alignment", "height", "depth_or_array_size"),
-    *("mip_levels", "samples", "format", "layout"),
+    *("mip_levels", "samples", "format", "layout", "__class__"),
 )
 
 
@@ -45,6 +45,7 @@ class Description(Struct, eq=False, kw_only=True):
     reserved: bool
     reported: bool  # a device gave the size and alignment, so they are beyond doubt
     least_alignment: int = 1  # what the offset needs, even if the alignment is not recorded
+    category: str = ""  # equal where every heap treats them alike
     size: int = -1
     payload: int = -1
     estimated: bool = False
@@ -69,6 +70,7 @@ class HeapDescription(Struct, eq=False):
     segment: int
     resident: bool
     faults: Faults
+    refusals: dict[str, Faults] = {}  # by the category of a resource
 
 
 class Descriptions:
@@ -82,20 +84,22 @@ class Descriptions:
         self.heaps: list[HeapDescription] = []
         self._resources: dict[Any, Description] = {}
         self._heaps: dict[Any, HeapDescription] = {}
-        self._admitted: dict[Any, Faults] = {}
 
     def resource(self, event: events.Creation) -> tuple[Description, int]:
-        """The description, and the size that was reported or follows from it."""
+        """The description, and the size that was reported or follows from it.
+
+        The size is -1 for a request that failed, or would fail, without a device's figure.
+        """
         key = _key(event)
         description = self._resources.get(key) or self._learn(key, event)
         if event.size >= 0:
             return description, event.size
-        if description.kind == "buffer" and event.width >= 0:
+        if description.kind == "buffer" and event.width >= 0 and not description.faults:
             size = align_up(event.width, max(description.alignment, 1))
             return description, min(size, MAX_BYTES)
-        if description.size < 0:
+        if description.size < 0 and not description.faults and not isinstance(event, events.Failed):
             raise InputError(
-                " ".join(["The size is not given.", *(text for _, text in description.faults)]),
+                "The size is not given",
                 remedy='Add "size", or a description with "kind", "width", "height" and "format".',
             )
         return description, description.size
@@ -110,10 +114,9 @@ class Descriptions:
 
     def misplaced(self, resource: Description, heap: HeapDescription) -> Faults:
         """Why such a heap cannot hold such a resource."""
-        key = (resource.kind, resource.flags, resource.least_alignment, heap.index)
-        faults = self._admitted.get(key)
+        faults = heap.refusals.get(resource.category)
         if faults is None:
-            faults = self._admitted[key] = tuple(_admission_faults(resource, heap))
+            faults = heap.refusals[resource.category] = tuple(_admission_faults(resource, heap))
         return faults
 
     def _learn(self, key: Any, event: events.Creation) -> Description:
@@ -129,7 +132,8 @@ class Descriptions:
                 _apply_rules(group, reserved=reserved)
         for description in new.values():
             description.index = len(self.resources)
-            description.least_alignment = _least_alignment(description)
+            description.least_alignment = least = _least_alignment(description)
+            description.category = f"{description.kind} {description.flags} {least}"
             self.resources.append(description)
         self._resources |= new
         return new[key]
@@ -157,8 +161,7 @@ class Descriptions:
 
 
 def _key(event: events.Creation) -> Any:
-    width = event.width if event.format else event.width < 0
-    return _STATED(event), width, event.size < 0, type(event) is events.Reserved
+    return _STATED(event), event.width if event.format else -1, event.size < 0
 
 
 def _as_stated(event: events.Creation) -> Description:
@@ -200,7 +203,9 @@ def _apply_rules(group: list[Description], *, reserved: bool) -> None:
         if description.alignment < 0 and (reserved or not description.reported):
             description.alignment = alignment
         if description.kind != "buffer":
-            description.size, description.payload = size, payload
+            # Beside a reported size, mips that were left out would pass for padding.
+            partial = description.reported and description.mip_levels < 0
+            description.size, description.payload = size, -1 if partial else payload
         if description.mip_levels == 0:
             depth = description.depth_or_array_size if description.kind == "texture3d" else 1
             description.mip_levels = max(description.width, description.height, depth).bit_length()

@@ -3,7 +3,7 @@
 A number that is left out is -1, which a line cannot state.
 """
 
-from typing import Annotated, Literal, Union
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -51,6 +51,7 @@ class Heap(Event, tag="heap"):
 class Creation(Event, kw_only=True):
     """What every kind of resource says of itself."""
 
+    id: Id
     size: Count = -1
     kind: Word | None = None
     flags: Flags | None = None
@@ -69,20 +70,17 @@ class Creation(Event, kw_only=True):
 
 
 class Placed(Creation, tag="placed"):
-    id: Id
     heap: Id
     offset: Count
     address: Word | None = None
 
 
 class Alias(Creation, tag="alias"):
-    id: Id
     host: Id
     offset: Count = 0
 
 
 class Committed(Creation, tag="committed"):
-    id: Id
     type: Word = "DEFAULT"
     heap_flags: Flags | None = None
     segment: str | None = None
@@ -91,10 +89,10 @@ class Committed(Creation, tag="committed"):
 
 
 class Reserved(Creation, tag="reserved"):
-    id: Id
+    pass
 
 
-class Failed(Creation, tag="failed"):
+class Failed(Creation, tag="failed", kw_only=True):
     id: Id = ""
 
 
@@ -223,4 +221,3 @@ EVENTS: dict[str, type[Event]] = {
         *(Release, Name, Evict, MakeResident, Marker, Frame, Submit, Budget),
     )
 }
-AnyEvent = Union[tuple(EVENTS.values())]  # type: ignore[valid-type]  # noqa: UP007

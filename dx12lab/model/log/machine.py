@@ -61,11 +61,18 @@ _HANDLERS: dict[type, Callable[[State, Any], None]] = {
 }
 
 
+class _Handlers(dict[type, Callable[[State, Any], None]]):
+    def __missing__(self, kind: type) -> Callable[[State, Any], None]:
+        """A reader may derive events that carry an engine's own keys."""
+        return self.setdefault(kind, self[kind.__bases__[0]])
+
+
 class Machine:
     """Takes events in any number of batches, and gives the Capture so far at any time."""
 
     def __init__(self, header: events.Header, *, strict: bool = False) -> None:
         self.state = State(header, strict=strict)
+        self._handlers = _Handlers(_HANDLERS)
         self._frames, self._times = array("q"), array("q")
 
     @property
@@ -74,11 +81,11 @@ class Machine:
         return self.state.event
 
     def feed(self, batch: Sequence[events.Event]) -> None:
-        state, first = self.state, self.state.event
+        state, first, handlers = self.state, self.state.event, self._handlers
         state.descriptions.upcoming = batch
         try:
             for event in batch:
-                _HANDLERS[type(event)](state, event)
+                handlers[type(event)](state, event)
                 state.event += 1
         finally:
             taken = batch[: state.event - first]

@@ -26,6 +26,9 @@ def create_heap(state: State, event: events.Heap) -> None:
 
 def create_placed(state: State, event: events.Placed) -> None:
     description, size = state.descriptions.resource(event)
+    if size < 0:
+        fail_to_create(state, event)
+        return
     address = None if event.address is None else words.address(event.address)
     heap = state.heap(event.heap)
     if heap is not None:
@@ -38,6 +41,9 @@ def create_placed(state: State, event: events.Placed) -> None:
 
 def create_alias(state: State, event: events.Alias) -> None:
     description, size = state.descriptions.resource(event)
+    if size < 0:
+        fail_to_create(state, event)
+        return
     host, row = state.resource(event.host), len(state.resource_keys)
     name = event.name or event.id
     if host is not None and (host.heap is None or host.heap.committed):
@@ -61,6 +67,9 @@ def create_alias(state: State, event: events.Alias) -> None:
 
 def create_committed(state: State, event: events.Committed) -> None:
     description, size = state.descriptions.resource(event)
+    if size < 0:
+        fail_to_create(state, event)
+        return
     heap_description = state.descriptions.committed_heap(event)
     address, row = words.address(event.address), len(state.resource_keys)
     faults = heap_description.faults + state.descriptions.misplaced(description, heap_description)
@@ -71,14 +80,20 @@ def create_committed(state: State, event: events.Committed) -> None:
 
 
 def create_reserved(state: State, event: events.Reserved) -> None:
-    resource = _add_resource(state, event, *state.descriptions.resource(event))
+    description, size = state.descriptions.resource(event)
+    if size < 0:
+        fail_to_create(state, event)
+        return
+    resource = _add_resource(state, event, description, size)
     resource.runs = []
     state.reserved.append(resource.row)
 
 
-def fail_to_create(state: State, event: events.Failed) -> None:
+def fail_to_create(state: State, event: events.Creation) -> None:
     """A request that was refused lives for one event, and has no placement."""
-    row = _add_row(state, event, *state.descriptions.resource(event))
+    description, size = state.descriptions.resource(event)
+    _check_description(state, event, description)
+    row = _add_row(state, event, description, size)
     state.resources.set(row, "stop", state.event + 1)
 
 
@@ -203,6 +218,11 @@ def _end_eviction(state: State, heap: LiveHeap) -> None:
         heap.eviction = -1
 
 
+def _check_description(state: State, event: events.Creation, description: Description) -> None:
+    for rule, message in description.faults:
+        state.fault(rule, f"{event.name or event.id!r}: {message}", len(state.resource_keys))
+
+
 def _check_place(
     state: State,
     row: int,
@@ -254,13 +274,13 @@ def _add_heap(
 
 def _add_resource(
     state: State,
-    event: events.Placed | events.Alias | events.Committed | events.Reserved,
+    event: events.Creation,
     description: Description,
     size: int,
 ) -> LiveResource:
     key, row = str(event.id), len(state.resource_keys)
-    for rule, message in description.faults:
-        state.fault(rule, f"{event.name or key!r}: {message}", row)
+    if description.faults:
+        _check_description(state, event, description)
     if key in state.live_resources:
         _reuse_id(state, key, row)
     _add_row(state, event, description, size)
@@ -271,7 +291,7 @@ def _add_resource(
 def _add_row(state: State, event: events.Creation, description: Description, size: int) -> int:
     row = len(state.resource_keys)
     state.resources.add([size, state.event, LIVE, description.index, event.payload, event.width])
-    state.resource_keys.append(str(event.id))  # type: ignore[attr-defined]
+    state.resource_keys.append(str(event.id))
     state.resource_names.append(event.name)
     if event.pinned:
         state.pinned.append(row)

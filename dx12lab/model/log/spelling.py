@@ -93,6 +93,15 @@ def spell_out(line: Mapping[str, Any], notice: Callable[[str], None]) -> Event:
         raise _explain(op, fields, str(error)) from None
 
 
+def foreign_keys(line: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The keys of a sound line that mean nothing here, each with its operation if that is exact."""
+    op = line.get("op")
+    if not isinstance(op, str) or op not in EVENTS:
+        return []
+    meant, rest = _operation(line)
+    return [(op, key) for key in rest if meant == op and plain(key) not in _spellings(op)]
+
+
 def _operation(line: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The operation and the other keys, where those settle which operation is meant."""
     key = "op" if "op" in line else next((key for key in line if plain(key) in _OP_KEYS), None)

@@ -116,10 +116,11 @@ def _resources(state: State, events: int) -> Columns:
     }
     if not (columns["width"] >= 0).any():
         del columns["width"]
+    used = [descriptions[each] for each in np.flatnonzero(np.bincount(index))]
     for name in _DESCRIBED:
-        if any(getattr(each, name) >= 0 for each in descriptions):
+        if any(getattr(each, name) >= 0 for each in used):
             columns[name] = described(name, np.int64)
-    if any(each.format for each in descriptions):
+    if any(each.format for each in used):
         columns["format"] = described("format", object)
     if state.estimated:
         columns["estimated"] = _marked(state.estimated, count)
