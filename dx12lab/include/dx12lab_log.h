@@ -1,0 +1,743 @@
+// dx12lab_log.h: writes the event log that dx12lab reads. C++17, one header, MIT licence.
+//
+// Include it after <d3d12.h>, and put one call beside each Direct3D call:
+//
+//   DX12LAB(Open("memory.jsonl", device));
+//   device->CreatePlacedResource(heap, offset, &desc, state, nullptr, IID_PPV_ARGS(&texture));
+//   DX12LAB(CreatePlacedResource(device, heap, offset, &desc, texture, L"Albedo"));
+//   DX12LAB(Present());
+//
+// Any thread may call. Nothing throws; if a file cannot be written, logging to it stops.
+// Objects whose creation was not logged, such as back buffers, are passed over.
+//
+// Define DX12LAB_DISABLE and every DX12LAB(...) vanishes, arguments included.
+// Releases are noticed through each object's private data. In a DLL that may be unloaded before
+// the objects die, define DX12LAB_MANUAL_RELEASE and log Release(object) before the last Release.
+#ifndef DX12LAB_LOG_H
+#define DX12LAB_LOG_H
+
+#ifdef DX12LAB_DISABLE
+#define DX12LAB(...) ((void)0)
+#else
+#define DX12LAB(...) ((void)::dx12lab::Log::Get().__VA_ARGS__)
+
+#ifndef __ID3D12Device_INTERFACE_DEFINED__
+#include <d3d12.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+#include <new>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
+namespace dx12lab {
+
+// A name: UTF-8, UTF-16 or UTF-32, by the size of its characters. It is not copied.
+class Text {
+public:
+    Text(std::nullptr_t = nullptr) noexcept {}
+    template <class Char>
+    Text(const Char* text) noexcept : text_(text), append_(text ? &Append<Char> : nullptr) {}
+    template <class Char, class... Rest>
+    Text(const std::basic_string<Char, Rest...>& text) noexcept : Text(text.c_str()) {}
+
+    explicit operator bool() const noexcept { return append_ != nullptr; }
+    void AppendTo(std::string& out, bool escaped) const {
+        if (append_) append_(out, text_, escaped);
+    }
+
+private:
+    template <class Char>
+    static void Append(std::string& out, const void* start, bool escaped) {
+        const auto unit = [](Char c) { return uint32_t(std::make_unsigned_t<Char>(c)); };
+        for (auto text = static_cast<const Char*>(start); *text; ++text) {
+            uint32_t c = unit(*text);
+            if (sizeof(Char) > 1 && c >> 10 == 0x36 && unit(text[1]) >> 10 == 0x37)
+                c = 0x10000 + ((c & 0x3FF) << 10) + (unit(*++text) & 0x3FF);
+            if (c >> 11 == 0x1B || c > 0x10FFFF) c = 0xFFFD;  // half a surrogate pair
+            if (escaped && (c < 0x20 || c == '"' || c == '\\')) {
+                const char* digits = "0123456789abcdef";
+                out.append("\\u00").append({digits[c >> 4], digits[c & 15]});
+            } else if (c < 0x80 || sizeof(Char) == 1) {
+                out += char(c);
+            } else {
+                int more = c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+                out += char(((0xFF80u >> more) & 0xFF) | (c >> 6 * more));
+                while (more--) out += char(0x80 | ((c >> 6 * more) & 0x3F));
+            }
+        }
+    }
+
+    const void* text_ = nullptr;
+    void (*append_)(std::string&, const void*, bool) = nullptr;
+};
+
+namespace detail {
+
+constexpr uint64_t kTileBytes = 65536;
+
+// Logging is given up, rather than the game, if `work` throws.
+template <class Work>
+bool Survive(Work&& work) noexcept {
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+    try { work(); } catch (...) { return false; }
+#else
+    work();
+#endif
+    return true;
+}
+
+// Appends the keys of one JSON object. The closing brace comes with the time.
+class Line {
+public:
+    Line(std::string& out, std::string_view op) : out_(out) { ((out += "{\"op\":\"") += op) += '"'; }
+    explicit Line(std::string& out) noexcept : out_(out) {}
+
+    Line& Number(std::string_view key, uint64_t value) { return Key(key).Digits(value, 10); }
+    Line& Flag(std::string_view key, bool value) { return value ? Key(key).Raw("true") : *this; }
+    Line& Id(std::string_view key, const void* id) {
+        return id ? Key(key).Raw("\"0x").Digits(uintptr_t(id), 16).Raw("\"") : *this;
+    }
+    Line& Name(std::string_view key, Text text) {
+        if (!text) return *this;
+        Key(key).Raw("\"");
+        text.AppendTo(out_, true);
+        return Raw("\"");
+    }
+    Line& Memory(const D3D12_HEAP_PROPERTIES& heap) {
+        const char* types[] = {"unknown", "DEFAULT", "UPLOAD", "READBACK", "CUSTOM", "GPU_UPLOAD"};
+        const char* pools[] = {nullptr, "L0", "L1"};
+        return Name("type", types[unsigned(heap.Type) < 6 ? unsigned(heap.Type) : 0])
+            .Name("segment", pools[unsigned(heap.MemoryPoolPreference) % 3]);
+    }
+    template <class Desc>
+    Line& Description(const Desc& desc, const D3D12_RESOURCE_ALLOCATION_INFO& info) {
+        const char* kinds[] = {"unknown", "buffer", "texture1d", "texture2d", "texture3d"};
+        if (info.SizeInBytes >> 62 == 0)  // all ones if the device refuses the description
+            Number("size", info.SizeInBytes).Number("alignment", info.Alignment);
+        Name("kind", kinds[unsigned(desc.Dimension) < 5 ? unsigned(desc.Dimension) : 0]);
+        Number("flags", unsigned(desc.Flags));
+        if (desc.Width >> 62 == 0) Number("width", desc.Width);
+        if (desc.Dimension == D3D12_RESOURCE_DIMENSION_BUFFER) return *this;
+        return Number("height", desc.Height).Number("depth_or_array_size", desc.DepthOrArraySize)
+            .Number("mip_levels", desc.MipLevels).Number("samples", desc.SampleDesc.Count)
+            .Number("format", unsigned(desc.Format)).Number("layout", unsigned(desc.Layout));
+    }
+
+private:
+    Line& Raw(std::string_view text) { out_ += text; return *this; }
+    Line& Key(std::string_view key) { return Raw(",\"").Raw(key).Raw("\":"); }
+    Line& Digits(uint64_t value, int base) {
+        char digits[20];
+        return Raw({digits, size_t(std::to_chars(digits, digits + 20, value, base).ptr - digits)});
+    }
+
+    std::string& out_;
+};
+
+// A buffered file that closes itself at the first failure.
+struct File {
+    template <class Path>
+    void Open(const Path& path) {
+        Close();
+        stream.open(std::filesystem::path(path), std::ios::binary | std::ios::trunc);
+        open = stream.is_open();
+    }
+    void Flush() {
+        if (open && !stream.write(buffer.data(), std::streamsize(buffer.size())).flush())
+            open = false;
+        buffer.clear();
+    }
+    void Close() {
+        Flush();
+        open = false;
+        if (stream.is_open()) stream.close();
+    }
+
+    std::atomic<bool> open{false};
+    std::string buffer;
+    std::ofstream stream;
+};
+
+// With MinGW, Microsoft's headers return structures through a first argument.
+template <class Device>
+auto AllocationInfo(Device* device, const D3D12_RESOURCE_DESC* desc, int)
+    -> decltype(device->GetResourceAllocationInfo(0, 1, desc)) {
+    return device->GetResourceAllocationInfo(0, 1, desc);
+}
+template <class Device>
+auto AllocationInfo(Device* device, const D3D12_RESOURCE_DESC* desc, long) {
+    D3D12_RESOURCE_ALLOCATION_INFO info{};
+    return *device->GetResourceAllocationInfo(&info, 0, 1, desc);
+}
+#ifdef __ID3D12Device8_INTERFACE_DEFINED__
+template <class Device>
+auto AllocationInfo(Device* device, const D3D12_RESOURCE_DESC1* desc, int)
+    -> decltype(device->GetResourceAllocationInfo2(0, 1, desc, nullptr)) {
+    return device->GetResourceAllocationInfo2(0, 1, desc, nullptr);
+}
+template <class Device>
+auto AllocationInfo(Device* device, const D3D12_RESOURCE_DESC1* desc, long) {
+    D3D12_RESOURCE_ALLOCATION_INFO info{};
+    return *device->GetResourceAllocationInfo2(&info, 0, 1, desc, nullptr);
+}
+#endif
+
+struct TileRun { uint64_t first, count; };
+
+// What later calls need to know of a heap or resource.
+struct Object {
+    Object() = default;
+    template <class Desc>
+    explicit Object(const Desc& desc)
+        : buffer(desc.Dimension == D3D12_RESOURCE_DIMENSION_BUFFER),
+          volume(desc.Dimension == D3D12_RESOURCE_DIMENSION_TEXTURE3D),
+          width(desc.Width), height(desc.Height), layers(desc.DepthOrArraySize),
+          mips(desc.MipLevels) {
+        if (mips) return;
+        for (uint64_t side = width | height | (volume ? layers : 1); side; side >>= 1) ++mips;
+    }
+
+    D3D12_BOX Extent(UINT subresource) const {
+        const auto side = [mip = subresource % (std::max)(mips, 1u) % 32](uint64_t whole) {
+            return (std::max)(UINT(whole >> mip), 1u);
+        };
+        return {0, 0, 0, side(width), side(height), side(volume ? layers : 1)};
+    }
+
+    // A region's tiles, numbered as GetResourceTiling numbers them: a run for each row of a box.
+    void AddRuns(std::vector<TileRun>& runs, D3D12_TILED_RESOURCE_COORDINATE at,
+                 const D3D12_TILE_REGION_SIZE& size) const {
+        if (!size.UseBox) return AddRun(runs, at, size.NumTiles);
+        for (UINT z = 0; z < size.Depth; ++z)
+            for (UINT y = 0; y < size.Height; ++y)  // in an array, depth steps through slices
+                AddRun(runs, {at.X, at.Y + y, at.Z + (volume ? z : 0),
+                              at.Subresource + (volume ? 0 : z * mips)}, size.Width);
+    }
+    void AddRun(std::vector<TileRun>& runs, D3D12_TILED_RESOURCE_COORDINATE at, UINT count) const {
+        if (at.Subresource >= tilings.size()) return;
+        const D3D12_SUBRESOURCE_TILING& mip = tilings[at.Subresource];
+        const uint64_t row = uint64_t(at.Z) * mip.HeightInTiles + at.Y;
+        const uint64_t first = mip.StartTileIndexInOverallResource == 0xFFFFFFFF
+            ? uint64_t(at.Subresource / mips) * (tiles / (volume ? 1 : layers)) + first_packed_tile
+            : mip.StartTileIndexInOverallResource + row * mip.WidthInTiles;
+        runs.push_back({first + at.X, count});
+    }
+
+    bool buffer = false, volume = false;
+    uint64_t width = 0;
+    UINT height = 0, layers = 0, mips = 0, tiles = 0, first_packed_tile = 0;
+    std::vector<D3D12_SUBRESOURCE_TILING> tilings;
+};
+
+// What was recorded in a command list, until it is executed.
+struct Commands {
+    std::string lines;
+    bool executed = false, resets_logged = false;
+};
+
+}  // namespace detail
+
+class Log {
+    using Line = detail::Line;
+    using List = const ID3D12CommandList*;
+    using Resource = const ID3D12Resource*;
+
+public:
+    // Never destroyed, since objects may be released by the destructors of other statics.
+    static Log& Get() noexcept {
+        alignas(Log) static unsigned char storage[sizeof(Log)];
+        static Log* const log = new (storage) Log;
+        return *log;
+    }
+
+    // ---- Files ---------------------------------------------------------------------------------
+
+    // Starts a log, replacing the file. Call it before the first heap or resource is created.
+    template <class Path, class Device>
+    bool Open(const Path& path, Device* device, Text program = {}, Text gpu = {}) noexcept {
+        D3D12_FEATURE_DATA_D3D12_OPTIONS options{};
+        D3D12_FEATURE_DATA_ARCHITECTURE memory{};
+        device->CheckFeatureSupport(D3D12_FEATURE_D3D12_OPTIONS, &options, sizeof options);
+        device->CheckFeatureSupport(D3D12_FEATURE_ARCHITECTURE, &memory, sizeof memory);
+        Locked([&] {
+            events_.Open(path);
+            objects_.clear();
+            lists_.clear();
+            start_ = std::chrono::steady_clock::now();
+            Line header(events_.buffer += "{\"dx12lab_log\":1");
+            header.Name("program", program).Name("gpu", gpu).Flag("uma", memory.UMA != 0);
+            if (const unsigned tier = unsigned(options.ResourceHeapTier))
+                header.Number("heap_tier", (std::min)(tier, 2u));
+            events_.buffer += "}\n";
+            events_.Flush();
+        });
+        return IsOpen();
+    }
+    // False before Open, after Close, and once a write has failed.
+    bool IsOpen() const noexcept { return events_.open; }
+    void Flush() noexcept { Locked([&] { events_.Flush(); feedback_.Flush(); }); }
+    // Optional. What is still alive at Close is a survivor.
+    void Close() noexcept { Locked([&] { events_.Close(); feedback_.Close(); }); }
+
+    // ---- Creation: call these afterwards. A null result is logged as a failed request. ---------
+    // `desc` is a D3D12_RESOURCE_DESC or, with an ID3D12Device8 or later, a D3D12_RESOURCE_DESC1.
+
+    void CreateHeap(const D3D12_HEAP_DESC* desc, ID3D12Heap* heap, Text name = {},
+                    Text pool = {}) noexcept {
+        if (!IsOpen()) return;
+        Watch(heap);
+        Event([&] {
+            Line line = Begin(heap ? "heap" : "failed").Id("id", heap).Name("name", name);
+            if (desc->SizeInBytes >> 62 == 0) line.Number("size", desc->SizeInBytes);
+            if (heap) {
+                line.Memory(desc->Properties).Number("flags", unsigned(desc->Flags));
+                line.Number("alignment", desc->Alignment).Name("pool", pool);
+                objects_[heap] = {};
+            }
+            End();
+        });
+    }
+    // A resource that is `pinned` is never moved by dx12lab's defragmentation.
+    template <class Device, class Desc>
+    void CreatePlacedResource(Device* device, const ID3D12Heap* heap, UINT64 offset,
+                              const Desc* desc, ID3D12Resource* resource, Text name = {},
+                              bool pinned = false) noexcept {
+        Create("placed", device, desc, resource, name, [&](Line& line) {
+            line.Id("heap", heap).Number("offset", offset).Flag("pinned", pinned);
+        });
+    }
+    template <class Device, class Desc>
+    void CreateCommittedResource(Device* device, const D3D12_HEAP_PROPERTIES* properties,
+                                 D3D12_HEAP_FLAGS flags, const Desc* desc,
+                                 ID3D12Resource* resource, Text name = {}) noexcept {
+        Create("committed", device, desc, resource, name, [&](Line& line) {
+            line.Memory(*properties).Number("heap_flags", unsigned(flags));
+        });
+    }
+    // A placed resource that must fit inside `host`, as with D3D12MA's call of this name.
+    template <class Device, class Desc>
+    void CreateAliasingResource(Device* device, Resource host, UINT64 offset, const Desc* desc,
+                                ID3D12Resource* resource, Text name = {}) noexcept {
+        Create("alias", device, desc, resource, name,
+               [&](Line& line) { line.Id("host", host).Number("offset", offset); });
+    }
+    template <class Device, class Desc>
+    void CreateReservedResource(Device* device, const Desc* desc, ID3D12Resource* resource,
+                                Text name = {}) noexcept {
+        if (!IsOpen() || !resource) return;
+        detail::Object object(*desc);
+        UINT count = object.mips * (object.volume ? 1 : object.layers);
+        if (!detail::Survive([&] { object.tilings.resize(count); })) return;
+        D3D12_PACKED_MIP_INFO packed{};
+        D3D12_TILE_SHAPE shape{};
+        device->GetResourceTiling(resource, &object.tiles, &packed, &shape, &count, 0,
+                                  object.tilings.data());
+        object.first_packed_tile = packed.StartTileIndexInOverallResource;
+        Watch(resource);
+        Event([&] {
+            Begin("reserved").Id("id", resource).Name("name", name)
+                .Description(*desc, {object.tiles * detail::kTileBytes, detail::kTileBytes});
+            End();
+            objects_[resource] = std::move(object);
+        });
+    }
+    // In place of CreatePlacedResource, when `destination` is `source` created again in order to
+    // move it. For a committed resource, `heap` is null. Log the copy as usual.
+    void Move(Resource source, const ID3D12Heap* heap, UINT64 offset,
+              ID3D12Resource* destination) noexcept {
+        if (!IsOpen() || !destination) return;
+        Watch(destination);
+        Event([&] {
+            if (!Find(source)) return;
+            const detail::Object& object = objects_[destination] = detail::Object(*Find(source));
+            Line line = Begin("move").Id("id", source).Id("to", destination);
+            line.Id("heap", heap).Number("offset", offset);
+            if (object.buffer) line.Number("address", destination->GetGPUVirtualAddress());
+            End();
+        });
+    }
+    // The views of a moved resource now point at `destination`.
+    void UpdateDescriptors(Resource destination) noexcept { Use(nullptr, "descriptors", destination); }
+
+    // ---- Objects, the device and the queue -----------------------------------------------------
+
+    void SetName(const ID3D12Object* object, Text name) noexcept {
+        Event([&] {
+            if (!Find(object)) return;
+            Begin("name").Id("id", object).Name("name", name ? name : Text(""));
+            End();
+        });
+    }
+    void Release(const ID3D12Object* object) noexcept {
+        Event([&] {
+            if (!objects_.erase(object)) return;
+            Begin("release").Id("id", object);
+            End();
+        });
+    }
+    void MakeResident(UINT count, ID3D12Pageable* const* objects) noexcept {
+        for (UINT i = 0; i < count; ++i) Use(nullptr, "make_resident", objects[i]);
+    }
+    void Evict(UINT count, ID3D12Pageable* const* objects) noexcept {
+        for (UINT i = 0; i < count; ++i) Use(nullptr, "evict", objects[i]);
+    }
+    // Takes a DXGI_MEMORY_SEGMENT_GROUP and the DXGI_QUERY_VIDEO_MEMORY_INFO that was filled in.
+    template <class Info>
+    void QueryVideoMemoryInfo(int group, const Info* info) noexcept {
+        Event([&] {
+            Begin("budget").Name("segment", group ? "non_local" : "local")
+                .Number("budget", info->Budget).Number("usage", info->CurrentUsage);
+            End();
+        });
+    }
+    // Ends a frame, and writes out what is buffered.
+    void Present() noexcept {
+        Event([&] { Begin("frame"); End(); });
+        Flush();
+    }
+
+    // The arguments are those of ID3D12CommandQueue's calls, with the same defaults for null.
+    void UpdateTileMappings(Resource resource, UINT regions,
+                            const D3D12_TILED_RESOURCE_COORDINATE* starts,
+                            const D3D12_TILE_REGION_SIZE* sizes, const ID3D12Heap* heap,
+                            UINT ranges, const D3D12_TILE_RANGE_FLAGS* flags,
+                            const UINT* heap_tiles, const UINT* counts) noexcept {
+        Event([&] {
+            const detail::Object* object = Find(resource);
+            if (!object) return;
+            std::vector<detail::TileRun> runs;
+            const D3D12_TILE_REGION_SIZE usual{starts ? 1 : object->tiles, 0, 0, 0, 0};
+            for (UINT i = 0; i < regions; ++i)
+                object->AddRuns(runs, starts ? starts[i] : D3D12_TILED_RESOURCE_COORDINATE{},
+                                sizes ? sizes[i] : usual);
+            auto run = runs.begin();
+            for (UINT i = 0; i < ranges; ++i) {
+                const unsigned flag = flags ? unsigned(flags[i]) : 0;
+                const bool unmap = flag == D3D12_TILE_RANGE_FLAG_NULL || !heap;
+                const bool reuse = flag == D3D12_TILE_RANGE_FLAG_REUSE_SINGLE_TILE;
+                const uint64_t length = counts ? counts[i] : ranges > 1 ? 1 : ~uint64_t(0);
+                for (uint64_t done = 0; done < length && run != runs.end();) {
+                    const uint64_t count = (std::min)(run->count, length - done);
+                    if (count && flag != D3D12_TILE_RANGE_FLAG_SKIP) {
+                        Line line = Begin(unmap ? "unmap" : "map").Id("id", resource);
+                        line.Number("tile", run->first).Number("tiles", count);
+                        if (!unmap) line.Id("heap", heap).Flag("reuse", reuse).Number(
+                            "heap_tile", (heap_tiles ? heap_tiles[i] : 0) + (reuse ? 0 : done));
+                        End();
+                    }
+                    done += count;
+                    run->first += count;
+                    if (!(run->count -= count)) ++run;
+                }
+            }
+        });
+    }
+    void CopyTileMappings(Resource dst, const D3D12_TILED_RESOURCE_COORDINATE* dst_start,
+                          Resource src, const D3D12_TILED_RESOURCE_COORDINATE* src_start,
+                          const D3D12_TILE_REGION_SIZE* size) noexcept {
+        Event([&] {
+            if (!Find(dst) || !Find(src)) return;
+            std::vector<detail::TileRun> to, from;
+            Find(dst)->AddRuns(to, *dst_start, *size);
+            Find(src)->AddRuns(from, *src_start, *size);
+            const size_t rows = (std::min)(to.size(), from.size());
+            for (size_t step = 0; step < rows; ++step) {  // like memmove, where the boxes overlap
+                const size_t i = to[0].first > from[0].first ? rows - 1 - step : step;
+                Begin("copy_map").Id("dst", dst).Id("src", src).Number("tiles", to[i].count)
+                    .Number("dst_tile", to[i].first).Number("src_tile", from[i].first);
+                End();
+            }
+        });
+    }
+    // Writes what was recorded in these lists, so the log has the order of execution.
+    template <class CommandList>
+    void ExecuteCommandLists(UINT count, CommandList* const* lists) noexcept {
+        Event([&] {
+            for (UINT i = 0; i < count; ++i) {
+                const auto found = lists_.find(lists[i]);
+                if (found == lists_.end()) continue;
+                const std::string& lines = found->second.lines;
+                for (size_t at = 0, end; (end = lines.find('\n', at)) != lines.npos; at = end + 1) {
+                    events_.buffer.append(lines, at, end - at);
+                    End();
+                }
+                found->second.executed = true;
+                if (!found->second.resets_logged) lists_.erase(found);
+            }
+            Begin("submit");
+            End();
+        });
+    }
+
+    // ---- Command lists. With a null `list`, the event is written at once. ----------------------
+
+    // Needed only for a list that is executed more than once, or abandoned.
+    void Reset(List list) noexcept { Event([&] { lists_[list] = {{}, false, true}; }); }
+    void SetMarker(Text name) noexcept { SetMarker(nullptr, name); }
+    void SetMarker(List list, Text name) noexcept {
+        Event([&] { Begin("marker", list).Name("name", name ? name : Text("")); End(list); });
+    }
+    // Aliasing barriers are logged; transitions and UAV barriers are passed over.
+    void ResourceBarrier(List list, UINT count, const D3D12_RESOURCE_BARRIER* barriers) noexcept {
+        Event([&] {
+            for (UINT i = 0; i < count; ++i) {
+                if (barriers[i].Type != D3D12_RESOURCE_BARRIER_TYPE_ALIASING) continue;
+                const Resource before = barriers[i].Aliasing.pResourceBefore;
+                const Resource after = barriers[i].Aliasing.pResourceAfter;
+                if (after ? !Find(after) : before && !Find(before)) continue;
+                Begin("barrier", list).Id("before", Find(before) ? before : nullptr).Id("after", after);
+                End(list);
+            }
+        });
+    }
+#ifdef __ID3D12GraphicsCommandList7_INTERFACE_DEFINED__
+    // Logs global barriers, and those that take memory over or give it up. NO_ACCESS with
+    // SYNC_NONE in a defined layout only says that this submission is done with the resource.
+    void Barrier(List list, UINT count, const D3D12_BARRIER_GROUP* groups) noexcept {
+        const auto hand_over = [&](const auto& barrier, bool acquired, bool discard, bool lost) {
+            if (acquired && Find(barrier.pResource)) {
+                Begin("barrier", list).Id("after", barrier.pResource).Flag("enhanced", true)
+                    .Flag("discard", discard);
+                End(list);
+            } else if (barrier.AccessAfter == D3D12_BARRIER_ACCESS_NO_ACCESS &&
+                       (lost || barrier.SyncAfter != D3D12_BARRIER_SYNC_NONE) &&
+                       Find(barrier.pResource)) {
+                Begin("retire", list).Id("id", barrier.pResource);
+                End(list);
+            }
+        };
+        Event([&] {
+            for (auto group = groups; group != groups + count; ++group)
+                for (UINT i = 0; i < group->NumBarriers; ++i) {
+                    if (group->Type == D3D12_BARRIER_TYPE_TEXTURE) {
+                        const D3D12_TEXTURE_BARRIER& each = group->pTextureBarriers[i];
+                        const bool lost = each.LayoutAfter == D3D12_BARRIER_LAYOUT_UNDEFINED;
+                        hand_over(each, each.LayoutBefore == D3D12_BARRIER_LAYOUT_UNDEFINED && !lost,
+                                  (each.Flags & D3D12_TEXTURE_BARRIER_FLAG_DISCARD) != 0, lost);
+                    } else if (group->Type == D3D12_BARRIER_TYPE_BUFFER) {
+                        const D3D12_BUFFER_BARRIER& each = group->pBufferBarriers[i];
+                        hand_over(each, each.AccessBefore == D3D12_BARRIER_ACCESS_NO_ACCESS &&
+                                  each.AccessAfter != D3D12_BARRIER_ACCESS_NO_ACCESS, false, false);
+                    } else {
+                        Begin("barrier", list).Flag("enhanced", true);
+                        End(list);
+                    }
+                }
+        });
+    }
+#endif
+    // Beside any Clear...View call, with the view's resource and the call's number of rectangles.
+    void Clear(List list, Resource resource, UINT rectangles = 0) noexcept {
+        Use(list, "clear", resource, rectangles != 0);
+    }
+    void DiscardResource(List list, Resource resource,
+                         const D3D12_DISCARD_REGION* region = nullptr) noexcept {
+        Use(list, "discard", resource, region && region->NumRects);
+    }
+    // Beside a draw or dispatch, for each resource that shares memory with another.
+    void Read(List list, Resource resource) noexcept { Use(list, "read", resource); }
+    void Write(List list, Resource resource) noexcept { Use(list, "write", resource); }
+    void CopyResource(List list, Resource dst, Resource src) noexcept {
+        Event([&] { Copy(list, dst, src, false); });
+    }
+    // The CPU copied one mapped resource to another, as a move in UPLOAD memory must.
+    void CopyOnCpu(Resource dst, Resource src) noexcept {
+        Event([&] { Copy(nullptr, dst, src, false, true); });
+    }
+    void CopyBufferRegion(List list, Resource dst, UINT64 dst_offset, Resource src, UINT64,
+                          UINT64 bytes) noexcept {
+        Event([&] { Copy(list, dst, src, dst_offset || (Find(dst) && bytes < Find(dst)->width)); });
+    }
+    void CopyTextureRegion(List list, const D3D12_TEXTURE_COPY_LOCATION* dst, UINT x, UINT y,
+                           UINT z, const D3D12_TEXTURE_COPY_LOCATION* src,
+                           const D3D12_BOX* box) noexcept {
+        Event([&] {
+            const detail::Object *to = Find(dst->pResource), *from = Find(src->pResource);
+            bool whole = to && !to->buffer && !x && !y && !z;
+            if (whole) {
+                const D3D12_BOX needed = to->Extent(dst->SubresourceIndex);
+                const D3D12_SUBRESOURCE_FOOTPRINT& rows = src->PlacedFootprint.Footprint;
+                const D3D12_BOX given = box ? *box
+                    : src->Type == D3D12_TEXTURE_COPY_TYPE_PLACED_FOOTPRINT
+                        ? D3D12_BOX{0, 0, 0, rows.Width, rows.Height, rows.Depth}
+                        : from ? from->Extent(src->SubresourceIndex) : needed;
+                whole = given.right - given.left >= needed.right &&
+                        given.bottom - given.top >= needed.bottom &&
+                        given.back - given.front >= needed.back;
+            }
+            Copy(list, dst->pResource, src->pResource, !whole || to == from);
+        });
+    }
+
+    // ---- Sampler feedback, in a file of its own ------------------------------------------------
+
+    template <class Path>
+    bool OpenFeedback(const Path& path) noexcept {
+        Locked([&] {
+            feedback_.Open(path);
+            textures_.clear();
+            Put(feedback_.buffer += "DX12LABF", {1});
+            feedback_.Flush();
+        });
+        return feedback_.open;
+    }
+    // A MinMip map of `texture`, decoded to R8_UINT and read back. `desc` describes the texture,
+    // not the map, and `frame` is the one that was drawn. A `row_pitch` of 0 means no padding.
+    template <class Desc>
+    void Feedback(UINT frame, const void* texture, const Desc* desc, UINT region_width,
+                  UINT region_height, const void* map, size_t row_pitch, Text name = {}) noexcept {
+        if (!feedback_.open || !region_width || !region_height) return;
+        Locked([&] {
+            const UINT columns = UINT((desc->Width + region_width - 1) / region_width);
+            const UINT rows = (desc->Height + region_height - 1) / region_height;
+            std::string& out = feedback_.buffer;
+            std::string fields;
+            Put(fields, {UINT(desc->Width), desc->Height, desc->MipLevels, UINT(desc->Format),
+                         region_width, region_height});
+            name.AppendTo(fields, false);
+            const auto [entry, is_new] = textures_.try_emplace(
+                std::to_string(uintptr_t(texture)) + ':' + fields, UINT(textures_.size()));
+            if (is_new) Put(out, {1, UINT(4 + fields.size()), entry->second}) += fields;
+            Put(out, {2, 8 + columns * rows, entry->second, frame});
+            for (size_t y = 0; y < rows; ++y)
+                out.append(static_cast<const char*>(map) + y * (row_pitch ? row_pitch : columns), columns);
+            if (out.size() >= buffer_bytes_) feedback_.Flush();
+        });
+    }
+
+private:
+    // Lives in an object's private data, which Direct3D releases when it destroys the object.
+    struct Watcher final : IUnknown {
+        explicit Watcher(const ID3D12Object* watched) noexcept : object(watched) {}
+        HRESULT STDMETHODCALLTYPE QueryInterface(REFIID id, void** result) noexcept override {
+            const GUID unknown{0, 0, 0, {0xC0, 0, 0, 0, 0, 0, 0, 0x46}};
+            *result = std::memcmp(&id, &unknown, sizeof unknown) ? nullptr : this;
+            return *result ? (AddRef(), S_OK) : E_NOINTERFACE;
+        }
+        ULONG STDMETHODCALLTYPE AddRef() noexcept override { return ++references; }
+        ULONG STDMETHODCALLTYPE Release() noexcept override {
+            if (const ULONG left = --references) return left;
+            Get().Release(object);
+            delete this;
+            return 0;
+        }
+        const ID3D12Object* object;
+        std::atomic<ULONG> references{1};
+    };
+
+    Log() noexcept {
+        std::atexit([] {  // from here on there are no frames, so nothing is held back
+            Get().buffer_bytes_ = 0;
+            Get().Flush();
+        });
+    }
+
+    static void Watch([[maybe_unused]] ID3D12Object* object) noexcept {
+#ifndef DX12LAB_MANUAL_RELEASE
+        const GUID key{0x6f1d2c7a, 0x93b4, 0x4e58, {0xa1, 0x0c, 0xd8, 0x12, 0x1a, 0xb5, 0x77, 0x3e}};
+        if (Watcher* watcher = object ? new (std::nothrow) Watcher(object) : nullptr) {
+            object->SetPrivateDataInterface(key, watcher);
+            watcher->Release();
+        }
+#endif
+    }
+
+    template <class Work>
+    void Locked(Work&& work) noexcept {
+        const auto locked = [&] { const std::lock_guard<std::mutex> lock(mutex_); work(); };
+        if (!detail::Survive(locked)) events_.open = feedback_.open = false;
+    }
+    template <class Work>
+    void Event(Work&& work) noexcept {
+        if (!IsOpen()) return;
+        Locked([&] {
+            work();
+            if (events_.buffer.size() >= buffer_bytes_) events_.Flush();
+        });
+    }
+
+    Line Begin(std::string_view op, List list = nullptr) {
+        if (!list) return Line(events_.buffer, op);
+        detail::Commands& commands = lists_[list];
+        if (commands.executed) commands = {};
+        return Line(commands.lines, op);
+    }
+    void End(List list = nullptr) {
+        if (list) return lists_[list].lines.push_back('\n');
+        const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start_;
+        Line(events_.buffer).Number("ns", uint64_t(time.count()));
+        events_.buffer += "}\n";
+    }
+    const detail::Object* Find(const ID3D12Object* object) const {
+        const auto found = objects_.find(object);
+        return found == objects_.end() ? nullptr : &found->second;
+    }
+
+    template <class Device, class Desc, class Place>
+    void Create(std::string_view op, Device* device, const Desc* desc, ID3D12Resource* resource,
+                Text name, Place&& place) noexcept {
+        if (!IsOpen()) return;
+        const D3D12_RESOURCE_ALLOCATION_INFO info = detail::AllocationInfo(device, desc, 0);
+        const detail::Object object(*desc);
+        const uint64_t address = resource && object.buffer ? resource->GetGPUVirtualAddress() : 0;
+        Watch(resource);
+        Event([&] {
+            Line line = Begin(resource ? op : "failed").Id("id", resource).Name("name", name);
+            if (resource) {
+                place(line);
+                objects_[resource] = object;
+            }
+            if (address) line.Number("address", address);
+            line.Description(*desc, info);
+            End();
+        });
+    }
+    void Use(List list, std::string_view op, const ID3D12Object* object, bool partial = false) noexcept {
+        Event([&] {
+            if (!Find(object)) return;
+            Begin(op, list).Id("id", object).Flag("partial", partial);
+            End(list);
+        });
+    }
+    void Copy(List list, Resource dst, Resource src, bool partial, bool cpu = false) {
+        if (Find(dst))
+            Begin("copy", list).Id("dst", dst).Id("src", Find(src) ? src : nullptr)
+                .Flag("partial", partial).Flag("cpu", cpu);
+        else if (Find(src))  // into a back buffer, say
+            Begin("read", list).Id("id", src);
+        else
+            return;
+        End(list);
+    }
+    static std::string& Put(std::string& out, std::initializer_list<UINT> values) {
+        for (const UINT value : values)
+            for (int shift = 0; shift < 32; shift += 8) out += char((value >> shift) & 0xFF);
+        return out;
+    }
+
+    std::mutex mutex_;
+    detail::File events_, feedback_;
+    std::atomic<size_t> buffer_bytes_{1 << 16};
+    std::chrono::steady_clock::time_point start_;
+    std::unordered_map<const ID3D12Object*, detail::Object> objects_;
+    std::unordered_map<List, detail::Commands> lists_;
+    std::unordered_map<std::string, UINT> textures_;
+};
+
+}  // namespace dx12lab
+
+#endif  // DX12LAB_DISABLE
+#endif  // DX12LAB_LOG_H

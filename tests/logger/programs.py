@@ -1,0 +1,60 @@
+"""Building and running the C++ programs that use the logger."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support import ROOT, unavailable
+
+HERE = Path(__file__).parent
+SMALL_ENGINE = ROOT / "datasets" / "programs" / "small_engine.cpp"
+MINGW = "x86_64-w64-mingw32-g++-posix"
+STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "dx12lab" / "include")
+
+
+def headers(folder, package):
+    """The compiler's options for one of Debian's folders of headers."""
+    path = Path("/usr/include") / folder
+    if not path.is_dir():
+        unavailable(f"{path} is missing; install {package}")
+    return "-isystem", path
+
+
+def microsoft_headers():
+    return headers("directx", "directx-headers-dev")
+
+
+def windows_stubs():
+    return headers("wsl/stubs", "directx-headers-dev")
+
+
+def vkd3d_headers():
+    return *headers("vkd3d", "libvkd3d-dev"), *headers("vulkan", "libvulkan-dev")
+
+
+def compile_with(compiler, *arguments):
+    if not shutil.which(compiler):
+        unavailable(f"{compiler} is not installed")
+    return run(compiler, *STRICT, *arguments).stdout
+
+
+def build_calls(folder, *options):
+    program = folder / "calls"
+    compile_with("g++", *windows_stubs(), *options, HERE / "calls.cpp", "-pthread", "-o", program)
+    return program
+
+
+def run(*command, **options):
+    environment = {**os.environ, "VKD3D_DEBUG": "err"}
+    done = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+        env=environment,
+        **options,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
