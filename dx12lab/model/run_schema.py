@@ -48,7 +48,11 @@ _FRAME = Table(
         _tiles("late_pool", "Missing tiles that wait for a slot"),
         _tiles("pop_in", "Wanted tiles that became usable, and were missing a frame ago"),
         _tiles("shortage", "Wanted tiles beyond those that the pool can hold"),
-        integer("time_to_sharp", "Frames until none is missing; -1 if never", "frames"),
+        integer(
+            "time_to_sharp",
+            "Frames until its missing tiles have all come or left the view; -1 if past the end",
+            "frames",
+        ),
         byte_count("used_bytes", "Slots taken: tails, and loading, resident and retiring tiles"),
         byte_count("heap_bytes", "Size of the tile heaps that exist: the video memory spent"),
         byte_count("whole_mip_bytes", "Size of all mips that have a wanted tile, and the tails"),
@@ -92,7 +96,7 @@ _MAPPING = Table(
 FIGURES = (
     real("missing_share", "Share of wanted tiles that were missing, over all frames"),
     real("sharp_share", "Share of frames with no tile missing"),
-    integer("time_to_sharp", "The longest blur; -1 if it lasts to the end", "frames"),
+    integer("time_to_sharp", "The longest wait for a tile; -1 if it outlasts the run", "frames"),
     _tiles("pop_in", "Tiles that appeared late, in view"),
     real("mean_delay", "Mean time from wanted to usable, of the tiles that came", "frames"),
     word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES)),

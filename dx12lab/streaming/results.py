@@ -75,17 +75,18 @@ def _frame_columns(state: State, tails: int) -> Columns:
         "late_pool": late_pool,
         "pop_in": history["pop_in"].copy(),
         "shortage": shortage,
-        "time_to_sharp": _time_to_sharp(missing),
+        "time_to_sharp": _time_to_sharp(history["missing_since"]),
         "used_bytes": (tails + history["issued"] - history["freed"]) * TILE_BYTES,
         "heap_bytes": history["heap_slots"] * TILE_BYTES,
         "whole_mip_bytes": (tails + history["whole_mip_tiles"]) * TILE_BYTES,
     }
 
 
-def _time_to_sharp(missing: Integers) -> Integers:
-    frames = np.arange(len(missing))
-    next_sharp = np.minimum.accumulate(np.where(missing, len(frames), frames)[::-1])[::-1]
-    return np.where(next_sharp < len(frames), next_sharp - frames, -1)
+def _time_to_sharp(missing_since: Integers) -> Integers:
+    """A moving camera always has tiles in flight, so each frame is judged by its own tiles."""
+    frames = np.arange(len(missing_since))
+    caught_up = np.maximum(np.searchsorted(missing_since, frames, side="right"), frames)
+    return np.where(caught_up < len(frames), caught_up - frames, -1)
 
 
 def _mapping_columns(state: State, settings: Settings) -> Columns:
@@ -130,7 +131,7 @@ def _sharpness(frame: Columns, mapping: Columns) -> Columns:
     return {
         "missing_share": missing.sum() / max(frame["wanted"].sum(), 1),
         "sharp_share": np.mean(missing == 0),
-        "time_to_sharp": -1 if missing[-1] else waits.max(),
+        "time_to_sharp": waits.max() if np.count_nonzero(waits < 0) <= waits.max() else -1,
         "pop_in": frame["pop_in"].sum(),
         "mean_delay": delays.mean() if len(delays) else np.nan,
         "limited_by": max(late, key=late.__getitem__) if missing.any() else "nothing",

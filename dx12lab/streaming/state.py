@@ -34,7 +34,7 @@ STAY = _record(int32="tile texture slot wanted requested stop", uint8="mip endin
 LEVEL = _record(int32="first columns rows wanted")
 # A `shift` is the base 2 logarithm of a side, in texels.
 TEXTURE = _record(
-    int64="first_region regions map_width last_mip streamed_mips "
+    int64="first_region regions sampled map_width last_mip streamed_mips "
     "region_shift_x region_shift_y tile_shift_x tile_shift_y wanted peak_wanted finest_mip"
 )
 #   waiting, arriving  wanted tiles that have no slot yet, and that are in flight
@@ -43,7 +43,7 @@ TEXTURE = _record(
 #   blocked            1 if a load was held back only for want of a slot
 TOTALS = _record(
     int64="frame wanted waiting arriving whole_mip_tiles issued landed evicted freed "
-    "reloads pop_in blocked heap_slots heaps_ever"
+    "reloads pop_in missing_since blocked heap_slots heaps_ever"
 )
 RULES = _record(
     int64="latency evict_after frames_in_flight bias staging_tiles staging_frames "

@@ -38,7 +38,7 @@ def frame_verdict(run: xr.Dataset, frame: int) -> str:
     if value("shortage"):
         text += f" The pool is {format_bytes(value('shortage') * TILE_BYTES)} too small."
     if value("time_to_sharp") > 0:
-        text += f" Sharp in {counted(value('time_to_sharp'), 'frame')}."
+        text += f" Caught up in {counted(value('time_to_sharp'), 'frame')}."
     return text
 
 
@@ -67,8 +67,8 @@ def _blur_sentence(run: xr.Dataset) -> str:
         f"mainly because of {_BLAMED[cause]}"
     )
     if run["time_to_sharp"] < 0:
-        return f"{blur}; the last frame is not sharp."
-    return f"{blur}; the longest blur lasts {counted(run['time_to_sharp'], 'frame')}."
+        return f"{blur}; some are still missing at the end."
+    return f"{blur}; the longest wait is {counted(run['time_to_sharp'], 'frame')}."
 
 
 def _memory_sentence(run: xr.Dataset) -> str:

@@ -78,7 +78,8 @@ class SlowStreamer:
         self.per_heap = options["heap_bytes"] // 65536
         self.reports = [set() for _ in textures]
         self.wanted, self.since, self.held, self.stays, self.totals = set(), {}, {}, [], []
-        self.frame, self.queue, self.missing, self.residents = 0, [], set(), []
+        self.frame, self.queue, self.missing = 0, [], set()
+        self.residents, self.missings = [], []
 
     def step(self, maps):
         """One frame. A map is None if its texture gave no report."""
@@ -205,3 +206,12 @@ class SlowStreamer:
         )
         self.missing = missing
         self.residents.append(resident)
+        self.missings.append(missing)
+
+    def time_to_sharp(self, frame):
+        pending = set(self.missings[frame])
+        for later, missing in enumerate(self.missings[frame:]):
+            pending &= missing
+            if not pending:
+                return later
+        return -1

@@ -100,6 +100,8 @@ def test_stream_equals_the_slow_model(case):
 
     for name in model.totals[0]:
         assert run[f"frame_{name}"].values.tolist() == [each[name] for each in model.totals], name
+    waits = [model.time_to_sharp(frame) for frame in range(len(case.frames))]
+    assert run["frame_time_to_sharp"].values.tolist() == waits
     columns = ["key", "slot", "wanted", "requested", "start", "ending"]
     loads = loads_of(run)
     assert list(loads[columns].itertuples(index=False, name=None)) == [

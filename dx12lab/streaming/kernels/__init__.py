@@ -1,7 +1,11 @@
-"""The compiled part of `stream`. `frames.play` is the way in."""
+"""The compiled part of `stream`. `frames.play` is the way in.
 
-from dx12lab._kernels import kernel
+numba caches `play` with all that it calls, but notices only changes to its own file. After editing
+another file here, delete `__pycache__`.
+"""
 
-# For functions that allocate nothing. Counting references to every array of the state, at every
-# call, would cost more than the work itself.
-step = kernel(_nrt=False, error_model="numpy")
+from numba.extending import register_jitable
+
+# For the functions that `play` calls. They allocate nothing. Passing every array of the state, and
+# counting references to it, would cost more at each call than the work itself.
+step = register_jitable(_nrt=False, forceinline=True, error_model="numpy")

@@ -45,10 +45,11 @@ def read_reports(state: State, min_mip: NDArray[np.uint8], reported: NDArray[np.
     """
     last, touched = state.last_report, 0
     for texture in range(len(reported)):
-        if not reported[texture]:
+        about = state.textures[texture]
+        first, end = about.first_region, about.first_region + about.regions
+        # Most textures are out of view, and stay so: their last reports need not be read.
+        if not reported[texture] or (not about.sampled and _is_blank(min_mip[first:end])):
             continue
-        first = state.textures[texture].first_region
-        end = first + state.textures[texture].regions
         for start in range(first, end, CHUNK):
             if start + CHUNK <= end:
                 changed = _differing(min_mip, last, start)
@@ -60,8 +61,17 @@ def read_reports(state: State, min_mip: NDArray[np.uint8], reported: NDArray[np.
                 region = start + trailing_zeros(changed)
                 changed &= changed - 1
                 old, last[region] = last[region], min_mip[region]
+                about.sampled += np.int64(old == NOT_SAMPLED) - (last[region] == NOT_SAMPLED)
                 touched = _change_region(state, texture, region - first, old, last[region], touched)
     return touched
+
+
+@step
+def _is_blank(cells: NDArray[np.uint8]) -> bool:
+    common_bits = np.uint8(NOT_SAMPLED)
+    for index in range(len(cells)):
+        common_bits = np.uint8(common_bits & cells[index])
+    return common_bits == NOT_SAMPLED
 
 
 @step

@@ -47,6 +47,7 @@ def play(
             free_retired_slots(state)
             _issue_loads(state)
             _land_loads(state)
+            now.missing_since = _missing_since(state)
             state.history[now.frame] = now
             now.frame += 1
     return len(frames)
@@ -145,3 +146,18 @@ def _land_loads(state: State) -> None:
         if tile.wanted:
             now.arriving -= 1
             now.pop_in += tile.since < now.frame
+
+
+@step
+def _missing_since(state: State) -> int:
+    """When the longest wait that still lasts began; the next frame if no tile is missing."""
+    now = state.now[0]
+    since = now.frame + 1
+    for mip in range(MAX_MIPS):
+        if state.mips[mip].waiting:
+            since = min(since, state.tiles[state.tiles[WAITING - mip].next].since)
+    for stay in range(now.landed, now.issued):
+        tile = state.tiles[state.stays[stay].tile]
+        if tile.wanted:
+            since = min(since, tile.since)
+    return since

@@ -1,0 +1,132 @@
+"""Reading a sweep: its options and figures, and where more of an option stops helping."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.streaming.verdict import percent
+from dx12lab.sweeping.grid import NONE_IS
+
+# A value this close to the best one counts as no worse.
+TOLERANCE = 0.01
+_MORE_IS_BETTER = ("sharp_share", "capacity", "bytes_freed", "bytes_recovered", "heaps_released")
+
+
+def options_of(result: xr.Dataset) -> list[str]:
+    return [str(name) for name in result["error"].dims]
+
+
+def figures_of(result: xr.Dataset) -> list[str]:
+    """The numbers that each point has, the telling one first."""
+    names = [
+        str(name)
+        for name, each in result.data_vars.items()
+        if each.dims == result["error"].dims and each.dtype.kind in "iuf"
+    ]
+    moved = "moves" in names and (result["moves"] > 0).any()
+    telling = ("missing_share", "final_heap_bytes" if moved else "peak_heap_bytes")
+    first = next((name for name in telling if name in names), None)
+    return sorted(names, key=lambda name: name != first)
+
+
+def is_scale(coordinate: xr.DataArray) -> bool:
+    """Whether its values are amounts, which can be more or less."""
+    return coordinate.dtype.kind in "iuf" and NONE_IS not in coordinate.attrs
+
+
+def known_values(result: xr.Dataset, figure: str) -> xr.DataArray:
+    """A figure as floats: NaN where the point failed, or the figure is -1 for "never"."""
+    values = result[figure]
+    unknown = (result["error"] != "") | ((values == -1) & (values.dtype.kind == "i"))
+    return values.astype(np.float64).where(~unknown)
+
+
+def enough(figure: str, values: NDArray[np.float64]) -> int | None:
+    """The position of the first value that none of the others improves on, within TOLERANCE."""
+    if np.isnan(values).all():
+        return None
+    costs = -values if figure in _MORE_IS_BETTER else values
+    best = np.nanmin(costs)
+    return int(np.argmax(costs <= best + TOLERANCE * abs(best)))
+
+
+def curve(result: xr.Dataset, figure: str, option: str, at: Mapping[str, int]) -> xr.DataArray:
+    """A figure along one option, in rising order, with the others at these positions."""
+    values = known_values(result, figure).isel({k: v for k, v in at.items() if k != option})
+    return values.sortby(option) if is_scale(result[option]) else values
+
+
+def best_point(result: xr.Dataset, figure: str) -> dict[str, int]:
+    """Positions of the first point, in the order given, that is as good as any."""
+    values = known_values(result, figure)
+    at = np.unravel_index(enough(figure, values.values.ravel()) or 0, values.shape)
+    return dict(zip(options_of(result), map(int, at), strict=True))
+
+
+def curve_verdict(result: xr.Dataset, figure: str, option: str, at: Mapping[str, int]) -> str:
+    """Where along `option` the figure is at its best."""
+    line = curve(result, figure, option, at)
+    held = [setting(result, name, position) for name, position in at.items() if name != option]
+    lead = f"With {', '.join(held)}: " if held else ""
+    place = enough(figure, line.values)
+    if place is None:
+        return f"{lead}{figure} is not known for any {option}."
+    value, where = spelled(result[figure], line.values[place]), line[option].values[place]
+    where = spelled(result[option], where)
+    if len(line) == 1:
+        return f"{lead}{figure} is {value} at {option} {where}."
+    if (line.values == line.values[0]).all():
+        return f"{lead}{option} makes no difference to {figure}, which is {value}."
+    if not is_scale(result[option]):
+        return f"{lead}{figure} is best, {value}, with {option} {where}."
+    if place == len(line) - 1:
+        return f"{lead}{figure} is still improving at the highest {option}, {where}: {value}."
+    return f"{lead}{option} beyond {where} does not help; {figure} is {value} there."
+
+
+def sweep_verdict(result: xr.Dataset) -> str:
+    sentences = []
+    if figures := figures_of(result):
+        at = best_point(result, figures[0])
+        sentences.append(curve_verdict(result, figures[0], options_of(result)[0], at))
+    return " ".join([*sentences, failure_sentence(result)]).strip()
+
+
+def failure_sentence(result: xr.Dataset) -> str:
+    """Empty if no point failed."""
+    errors = result["error"].values
+    failed = np.argwhere(errors != "")
+    if not len(failed):
+        return ""
+    first = zip(options_of(result), failed[0].tolist(), strict=True)
+    return (
+        f"{len(failed):,} of {counted(errors.size, 'point')} failed, first at "
+        f"{', '.join(setting(result, *each) for each in first)}: {errors[tuple(failed[0])]}"
+    )
+
+
+def setting(result: xr.Dataset, option: str, position: int) -> str:
+    return f"{option} {spelled(result[option], result[option].values[position])}"
+
+
+def spelled(variable: xr.DataArray, value: Any) -> str:
+    """One of a variable's values, with its unit."""
+    unit = variable.attrs.get("units", "")
+    if variable.dtype.kind not in "iuf":
+        return str(value)
+    if not np.isfinite(value):
+        return "not known" if np.isnan(value) else str(value)
+    if value == variable.attrs.get(NONE_IS):
+        return "None"
+    if unit.startswith("bytes"):
+        return "-" * int(value < 0) + format_bytes(abs(value)) + unit.removeprefix("bytes")
+    if unit == "ratio":
+        return percent(float(value))
+    number = f"{value:,.0f}" if value == int(value) or abs(value) >= 100 else f"{value:.3g}"
+    if unit in ("frames", "tiles"):
+        return f"{number} {unit.removesuffix('s') if value == 1 else unit}"
+    return number

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import dx12lab
+from dx12lab.cli.main import cli
+from tests.streaming.builders import TILE, steady
+
+
+@pytest.fixture
+def feedback(tmp_path):
+    texture = dx12lab.Texture(4096, 4096, "BC7_UNORM", name="rock\x1b[2J")
+    dx12lab.save(steady((0, 20), textures=[texture]), tmp_path / "feedback.nc")
+    return tmp_path / "feedback.nc"
+
+
+def stream(*arguments):
+    return CliRunner().invoke(cli, ["stream", *map(str, arguments)])
+
+
+def test_text_gives_the_shortage_and_the_textures(feedback):
+    result = stream(feedback, "--pool", 129 * TILE)
+    assert result.exit_code == 0
+    assert "short by 213 tiles" in " ".join(result.stdout.split())
+    assert "rock\\x1b[2J" in result.stdout
+
+
+def test_json_and_the_saved_run_agree(feedback, tmp_path):
+    options = ["--max-loads-per-frame", 32, "--evict-after", "never", "--bandwidth", "1 GiB/s"]
+    result = stream(feedback, *options, "--json", "-o", tmp_path / "run.nc")
+    figures = json.loads(result.stdout)
+    assert (figures["time_to_sharp"], figures["loads"], figures["capacity"]) == (13, 341, None)
+    assert figures["parameters"]["evict_after"] is None
+    assert figures["frame"][3]["loaded"] == 32
+    assert dx12lab.load(tmp_path / "run.nc")["time_to_sharp"] == 13
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--pool", "1"], "cannot hold the packed tails"),
+        (["--latency", "-2"], "latency must be"),
+        (["--evict-after", "soon"], "neither a number"),
+        (["--storage", "tape"], "Choose from"),
+    ],
+)
+def test_bad_options_exit_with_2(feedback, options, message):
+    result = stream(feedback, *options)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_the_feedback_is_not_overwritten(feedback):
+    assert stream(feedback, "-o", feedback).exit_code == 2
+    assert "min_mip" in dx12lab.load(feedback)
+
+
+def test_a_file_of_another_kind_is_named(tmp_path):
+    (tmp_path / "heaps.csv").write_text("heap,offset,size\n0,0,64\n")
+    result = stream(tmp_path / "heaps.csv")
+    assert result.exit_code == 2
+    assert "heaps.csv: This command needs a feedback" in result.stderr
