@@ -37,7 +37,9 @@ def inferred_alignments(
     An alignment divides the offset and, in Direct3D, the size. It is 64 KiB at most, or 4 MiB for
     what may be a multisampled target.
     """
-    kind, flags, size = (capture[f"resource_{name}"].values[rows] for name in _EVIDENCE)
+    kind, flags, size = (
+        capture[f"resource_{name}"].values[rows] for name in ("kind", "flags", "size")
+    )
     is_buffer = kind == "buffer"
     may_be_msaa = ~is_buffer & ((flags < 0) | has_flag(flags, TARGET_FLAGS) | (kind != "texture2d"))
     may_be_msaa &= (kind != "texture1d") & (kind != "texture3d")
@@ -49,9 +51,6 @@ def inferred_alignments(
     loose |= capture.attrs.get("api") == "Vulkan"
     largest = np.maximum(largest, np.where(loose, DEFAULT_ALIGNMENT, pool_minimum))
     return power_dividing(offset, largest)
-
-
-_EVIDENCE = ("kind", "flags", "size")
 
 
 def power_dividing(value: Any, at_most: Any) -> Any:

@@ -12,3 +12,8 @@ entry = kernel(_nrt=False)
 inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 #: Wrap a constant or a 32-bit index that is passed on, or the callee is compiled once more for it.
 wide: Any = np.int64
+
+
+def record(*names: str) -> Any:
+    """The dtype of a row of 64-bit integers, whose fields kernels read as attributes."""
+    return np.dtype([(name, "i8") for name in names])

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dx12lab.allocators import linear, tlsf
-from dx12lab.allocators.compiling import inner, wide
+from dx12lab.allocators.compiling import inner, record, wide
 from dx12lab.allocators.tlsf import NONE, Arena
 
 UNLIMITED = 1 << 62
 
 _SETTINGS = ("block_size", "fixed_size", "min_blocks", "max_blocks", "linear", "step", "segment")
-POOL = np.dtype([(name, "i8") for name in (*_SETTINGS, "count", "next_id", "has_spare")])
-SEGMENT = np.dtype([("budget", "i8"), ("usage", "i8")])
+POOL = record(*_SETTINGS, "count", "next_id", "has_spare")
+SEGMENT = record("budget", "usage")
 # The id of a committed heap is NONE, and so is the stop of a heap that is still there.
-HEAP = np.dtype([(name, "i8") for name in ("pool", "id", "size", "start", "stop")])
+HEAP = record("pool", "id", "size", "start", "stop")
 
 
 class Allocator(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from dx12lab.allocators.compiling import inner, wide
+from dx12lab.allocators.compiling import inner, record, wide
 
 NONE = -1
 FREE = -1  # the owner of a hole or tail
@@ -19,8 +19,7 @@ VIRTUAL_STEP, HEAP_STEP = 3, 6
 
 _LINKS = ("below", "above", "previous", "next", "owner", "block")
 _NODE = np.dtype([("offset", "i8"), ("size", "i8"), *((name, "i4") for name in _LINKS)])
-_BLOCK_FIELDS = ("size", "free", "count", "tail", "step", "groups", "pool", "heap")
-_BLOCK = np.dtype([(name, "i8") for name in _BLOCK_FIELDS])
+_BLOCK = record("size", "free", "count", "tail", "step", "groups", "pool", "heap")
 
 
 class Arena(NamedTuple):

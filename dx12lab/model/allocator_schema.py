@@ -117,4 +117,7 @@ DEFRAGMENT_FIGURES = (
     byte_count("peak_heap_bytes", "Most heap bytes at any event"),
     byte_count("final_heap_bytes", "Heap bytes at the end"),
     byte_count("lower_bound_bytes", "Heap bytes that no plan of this kind can end below"),
+    byte_count(
+        "byte_bound_bytes", "The same if resources could be cut up, which may be unreachable"
+    ),
 )

@@ -1,0 +1,186 @@
+"""The passes of D3D12MA's defragmenter, move for move."""
+
+from typing import Any, NamedTuple
+
+from dx12lab.allocators import pools, tlsf
+from dx12lab.allocators.compiling import entry, inner, record, wide
+from dx12lab.allocators.pools import Allocator
+from dx12lab.allocators.tlsf import FREE, NONE
+
+ALGORITHMS = ("fast", "balanced", "full")
+FAST, BALANCED, FULL = range(3)
+RESERVED = -2  # the owner of a destination until its pass ends
+_MOST_SKIPS = 16
+
+
+BLOCK = record("pool", "size", "first", "last")
+ITEM = record("offset", "size", "alignment", "fixed", "node")
+MOVE = record("item", "node", "heap", "offset")
+AVERAGES = record("known", "allocation", "free")
+COUNTERS = record(
+    *("algorithm", "most_bytes", "most_moves", "bytes", "moves"),
+    *("skipped", "gave_up", "immovable"),
+)
+
+
+class Run(NamedTuple):
+    """One defragmentation context."""
+
+    state: Allocator
+    items: Any
+    moves: Any  # of the current pass
+    averages: Any  # for each pool
+    counters: Any  # one record
+
+
+@entry
+def restore(run: Run, blocks: Any, holes: Any) -> None:
+    """Create the blocks, then bring the hole below each item in `holes` to the front."""
+    arena = run.state.arena
+    for block in blocks:
+        slot = pools.create_block(run.state, block.pool, block.size, wide(0))
+        for index in range(block.first, block.last):
+            item = run.items[index]
+            item.node = tlsf.take(arena, arena.blocks[slot].tail, item.offset, item.size, index)
+    for index in holes:
+        _to_front(run, wide(arena.nodes[run.items[index].node].below))
+
+
+@inner
+def _to_front(run: Run, hole: int) -> None:
+    tlsf.unlink(run.state.arena, hole)
+    tlsf.link(run.state.arena, hole)
+
+
+@inner
+def _plan_move(run: Run, item: int, node: int) -> None:
+    counters, arena = run.counters[0], run.state.arena
+    move = run.moves[counters.moves]
+    move.item, move.node, move.offset = item, node, arena.nodes[node].offset
+    move.heap = arena.blocks[arena.nodes[node].block].heap
+    counters.moves += 1
+    counters.bytes += run.items[item].size
+
+
+@inner
+def _move_to_earlier_block(run: Run, pool: int, position: int, index: int) -> bool:
+    item, strategy = run.items[index], wide(tlsf.DEFAULT)
+    for earlier in range(position):
+        slot = wide(run.state.order[pool, earlier])
+        if item.size <= run.state.arena.blocks[slot].free:
+            node = pools.place_in_block(
+                run.state, slot, item.size, item.alignment, strategy, False, wide(RESERVED)
+            )
+            if node != NONE:
+                _plan_move(run, index, node)
+                return True
+    return False
+
+
+@inner
+def _lower(run: Run, slot: int, index: int) -> None:
+    arena, item = run.state.arena, run.items[index]
+    offset = arena.nodes[item.node].offset
+    hole = (
+        tlsf.find(arena, slot, item.size, item.alignment, wide(tlsf.MIN_OFFSET)) if offset else NONE
+    )
+    if hole == NONE:
+        return
+    lower = tlsf.align(arena.nodes[hole].offset, item.alignment)
+    if lower < offset:
+        _plan_move(run, index, tlsf.take(arena, hole, lower, item.size, wide(RESERVED)))
+    elif hole != arena.blocks[slot].tail:
+        _to_front(run, hole)  # the search has done that, although its result is declined
+
+
+@inner
+def _measure(run: Run, pool: int) -> None:
+    """BALANCED's averages, which it takes once and never refreshes."""
+    arena, count = run.state.arena, run.state.pools[pool].count
+    allocations = allocated = free = ranges = 0
+    for position in range(count):
+        block = arena.blocks[run.state.order[pool, position]]
+        allocations, allocated = allocations + block.count, allocated + block.size - block.free
+        free, node = free + block.free, block.tail
+        while node != NONE:
+            ranges += arena.nodes[node].owner == FREE
+            node = wide(arena.nodes[node].below)
+    averages = run.averages[pool]
+    averages.known, averages.free = True, free // ranges
+    averages.allocation = allocated // max(allocations, 1)
+
+
+@inner
+def _walk(run: Run, pool: int, position: int) -> bool:
+    """Plan moves out of one block, from the top down. False ends the planning of the pass."""
+    nodes, counters, averages = run.state.arena.nodes, run.counters[0], run.averages[pool]
+    slot = wide(run.state.order[pool, position])
+    algorithm = counters.algorithm if position else FULL
+    node, previous_gap = run.state.arena.blocks[slot].tail, 0
+    while nodes[node].below != NONE:
+        node = wide(nodes[node].below)
+        index, size, below = wide(nodes[node].owner), nodes[node].size, nodes[node].below
+        if index < 0:
+            continue
+        if counters.bytes + size > counters.most_bytes:
+            counters.skipped = (counters.skipped + 1) & 255
+            if counters.skipped < _MOST_SKIPS:
+                continue
+            counters.gave_up = True
+            return False
+        gap = nodes[below].size if below != NONE and nodes[below].owner == FREE else 0
+        is_worth_lowering = algorithm == FULL or (
+            algorithm == BALANCED
+            and (
+                max(gap, previous_gap) >= averages.free // 2
+                or size <= max(averages.free, averages.allocation)
+            )
+        )
+        if not _move_to_earlier_block(run, pool, position, index) and is_worth_lowering:
+            _lower(run, slot, index)
+        if counters.moves >= counters.most_moves or counters.bytes >= counters.most_bytes:
+            return False
+        previous_gap = gap
+    return True
+
+
+@entry
+def begin_pass(run: Run) -> None:
+    """Plan moves, reserving their destinations."""
+    counters = run.counters[0]
+    counters.moves = counters.bytes = counters.gave_up = 0
+    for pool in range(len(run.state.pools)):
+        count = run.state.pools[pool].count
+        if count > 1 and not run.averages[pool].known:
+            _measure(run, pool)
+        # A lone block is compacted within itself. Otherwise the first is never a source.
+        for position in range(count - 1, counters.immovable if count > 1 else -1, -1):
+            if not _walk(run, pool, position):
+                return
+
+
+@entry
+def end_pass(run: Run, number: int) -> None:
+    """Commit the moves, except those of fixed items, which the caller marks IGNORE."""
+    state, counters = run.state, run.counters[0]
+    for move in run.moves[: counters.moves]:
+        item = run.items[move.item]
+        unwanted = move.node if item.fixed else item.node
+        if not item.fixed:
+            item.node, state.arena.nodes[move.node].owner = move.node, move.item
+        pools.free(state, unwanted, number)
+    for move in run.moves[: counters.moves]:
+        if run.items[move.item].fixed:
+            _set_aside(run, wide(state.arena.nodes[run.items[move.item].node].block))
+
+
+@inner
+def _set_aside(run: Run, slot: int) -> None:
+    """Swap a block towards the front, where it is a destination but no longer a source."""
+    counters, pool = run.counters[0], run.state.arena.blocks[slot].pool
+    order = run.state.order[pool]
+    for position in range(counters.immovable, run.state.pools[pool].count):
+        if order[position] == slot:
+            order[position], order[counters.immovable] = order[counters.immovable], slot
+            counters.immovable += 1
+            return

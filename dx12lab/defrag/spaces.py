@@ -1,0 +1,149 @@
+"""One state of a Capture as planners see it: pools of heaps, and what can move in each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from dx12lab._units import MAX_BYTES
+from dx12lab.allocators.alignment import (
+    POOL_ALIGNMENT,
+    inferred_alignments,
+    power_dividing,
+    recorded_alignments,
+)
+from dx12lab.allocators.settings import Pool, recorded_pools
+from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
+from dx12lab.heaps.ranges import heap_bases, placed_ranges
+from dx12lab.model.allocator_schema import OBSTACLES
+from dx12lab.model.rows import Integers, Mask, distinct, positions, sum_by
+
+MOVABLE = len(OBSTACLES)
+# Resources may only move between heaps that agree in all of these.
+_ALIKE = ("pool", "type", "segment", "flags", "alignment")
+_CPU_TYPES = ("UPLOAD", "READBACK")
+
+
+@dataclass(frozen=True)
+class Space:
+    """The heaps of one pool. Items are disjoint, in order of heap and offset.
+
+    An item is a placement, or a whole group of placements that overlap.
+    """
+
+    pool: Pool
+    heaps: Integers  # positions in the state's heap table
+    capacity: Integers
+    placement: Integers  # positions in the state's placement table
+    heap: Integers  # positions in `heaps`
+    offset: Integers
+    size: Integers
+    alignment: Integers
+    obstacle: Integers  # a position in OBSTACLES, or MOVABLE
+
+    @cached_property
+    def fixed(self) -> Mask:
+        return self.obstacle != MOVABLE
+
+    @cached_property
+    def live(self) -> Integers:
+        """Occupied bytes of each heap."""
+        return sum_by(self.heap, self.size, len(self.heaps))
+
+    def holding(self, items: Mask) -> Mask:
+        """Which heaps hold any of these items."""
+        return np.bincount(self.heap[items], minlength=len(self.heaps)) > 0
+
+
+class Survey(NamedTuple):
+    spaces: list[Space]
+    obstacle: Integers  # for each placement; MOVABLE too for a committed one, which is in no space
+    inferred: int  # how many alignments were not recorded
+
+
+def survey(state: xr.Dataset, pinned: Mask, largest_move: int | None, cpu_copies: bool) -> Survey:
+    """Split a one-event Capture into pools. `pinned` says which resources must stay."""
+    resource = positions(state, "resource", state["placement_resource"])
+    heap_size = state["heap_size"].values
+    heap, start, end = placed_ranges(state)
+    # An empty placement counts as one byte, so that its heap is not released from under it.
+    start = np.minimum(start, heap_size[heap] - 1)
+    end = np.maximum(end, start + 1)
+    group, pools = _pools(state)
+    order = np.lexsort((start, heap, group[heap]))
+    order = order[group[heap[order]] >= 0]
+    first, reach = _overlap_groups(heap[order], start[order], end[order], heap_size)
+
+    obstacle = np.full(len(heap), MOVABLE)
+    members = np.diff(first, append=len(order))
+    reasons = {
+        "cpu_heap": np.isin(state["heap_type"].values, () if cpu_copies else _CPU_TYPES)[heap],
+        "linear": np.array([pool.algorithm == "linear" for pool in pools] + [False])[group[heap]],
+        "tiles": state["resource_reserved"].values[resource],
+        "aliased": np.isin(np.arange(len(heap)), order[np.repeat(members > 1, members)]),
+        "moving": np.bincount(resource, minlength=len(pinned))[resource] > 1,
+        "pinned": pinned[resource] | (end - start < state["placement_size"].values),
+        "limit": end - start > (MAX_BYTES if largest_move is None else largest_move),
+    }
+    for code in reversed(range(MOVABLE)):
+        obstacle[reasons[OBSTACLES[code]] & (group[heap] >= 0)] = code
+
+    item = order[first]
+    alignment, unknown = recorded_alignments(state, resource[item])
+    bounds = np.searchsorted(group[heap[item]], np.arange(len(pools) + 1))
+    by_group = np.argsort(group, kind="stable")
+    heap_bounds = np.searchsorted(group[by_group], np.arange(len(pools) + 1))
+    least = _pool_minimum(pools, group[heap[item]], start[item], "pool_min_alignment" in state)
+    guess = inferred_alignments(state, resource[item], start[item], least)
+    alignment = np.where(unknown, guess, alignment)
+    spaces = []
+    for index, pool in enumerate(pools):
+        rows = slice(bounds[index], bounds[index + 1])
+        heaps, at = by_group[heap_bounds[index] : heap_bounds[index + 1]], item[rows]
+        raised = np.maximum(alignment[rows], pool.min_alignment)
+        place = (np.searchsorted(heaps, heap[at]), start[at], reach[rows] - start[at])
+        spaces.append(Space(pool, heaps, heap_size[heaps], at, *place, raised, obstacle[at]))
+    return Survey(spaces, obstacle, int(np.count_nonzero(unknown)))
+
+
+def _pools(state: xr.Dataset) -> tuple[Integers, list[Pool]]:
+    """Each heap's pool, or -1 for a committed heap. The pools are in the order of first use."""
+    pooled = (state["heap_kind"].values == "explicit") & (state["heap_size"].values > 0)
+    code = np.zeros(np.count_nonzero(pooled), np.int64)
+    for field in _ALIKE:
+        if f"heap_{field}" in state:
+            part, values = distinct(state[f"heap_{field}"].values[pooled])
+            code = distinct(code * len(values) + part)[0]
+    group = np.full(len(pooled), -1)
+    group[pooled] = code
+    first = np.flatnonzero(pooled)[np.unique(code, return_index=True)[1]]
+    recorded = recorded_pools(state)
+    names, types = state["heap_pool"].values[first], state["heap_type"].values[first]
+    pools = [
+        recorded.get(name) or Pool(name, heap_type, min_alignment=1)
+        for name, heap_type in zip(names, types, strict=True)
+    ]
+    return group, pools
+
+
+def _overlap_groups(
+    heap: Integers, start: Integers, end: Integers, heap_size: Integers
+) -> tuple[Integers, Integers]:
+    """For ranges sorted within each heap: the first of each group, and where the group ends."""
+    heap_bases(heap_size)  # refuses a total that would overflow
+    in_order, heaps = distinct(heap)
+    base = heap_bases(heap_size[heaps])[in_order]
+    reach = np.maximum.accumulate(base + end)
+    first = np.flatnonzero(base + start >= np.concatenate([[0], reach])[:-1])
+    last = np.append(first, len(heap))[1:] - 1
+    return first, reach[last] - base[first]
+
+
+def _pool_minimum(pools: list[Pool], pool: Integers, offset: Integers, is_known: bool) -> Integers:
+    """For each item, the most that its pool can be raising alignments to."""
+    least = np.full(len(pools), 1 if is_known else DEFAULT_ALIGNMENT)
+    least[[not each.custom for each in pools]] = POOL_ALIGNMENT
+    np.minimum.at(least, pool, power_dividing(offset, DEFAULT_ALIGNMENT))
+    return least[pool]

@@ -1,0 +1,107 @@
+"""Carries out a defragmentation event by event, sharing no code with the planners."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+
+import dx12lab
+
+
+def rows(capture, name):
+    frame = dx12lab.table(capture, name)
+    return dict(zip(frame.index, frame.itertuples(index=False), strict=True))
+
+
+def audit(before, plan, *, max_bytes=None, max_moves=None, pinned=(), cpu_copies=False, needs=None):
+    """Fail unless a GPU could do what `plan` says. `needs` has alignments that `before` lacks."""
+    assert dx12lab.validate(plan) == []
+    before = dx12lab.snapshot(before)
+    heaps, resources, placements = (rows(plan, name) for name in ("heap", "resource", "placement"))
+    events = plan.sizes["event"]
+    assert events % 2 == 1
+
+    def where(table):
+        return sorted((p.resource, p.heap, p.offset, p.size) for p in table if p.start == 0)
+
+    assert where(placements.values()) == where(rows(before, "placement").values())
+    assert {i: h.size for i, h in heaps.items() if h.start == 0} == {
+        i: h.size for i, h in rows(before, "heap").items()
+    }
+    assert all(r.start == 0 and r.stop == events for r in resources.values())
+
+    born, gone = defaultdict(list), defaultdict(list)
+    for id_, placement in placements.items():
+        born[placement.start].append(id_)
+        gone[placement.stop].append(id_)
+    live = defaultdict(list)
+    for id_ in born[0]:
+        insort(live[placements[id_].heap], span(id_, placements[id_]))
+    shared = overlapping(live)
+    stays = set(pinned) | set(before["resource"].values[before["resource_pinned"].values])
+
+    for event in range(1, events, 2):
+        assert not gone[event]
+        assert not born[event + 1]
+        moved = [placements[id_] for id_ in born[event]]
+        assert moved or events == 3
+        assert len(moved) <= (max_moves or len(moved))
+        assert max_bytes is None or sum(new.size for new in moved) <= max_bytes
+        assert Counter(new.source for new in moved) == Counter(gone[event + 1])
+        for id_, new in zip(born[event], moved, strict=True):
+            old, resource = placements[new.source], resources[new.resource]
+            assert old.start < event
+            assert (old.resource, old.size) == (new.resource, new.size)
+            assert new.resource not in stays
+            assert new.source not in shared
+            assert not resource.reserved
+            check_heaps(heaps[old.heap], heaps[new.heap], cpu_copies)
+            assert 0 <= new.offset <= heaps[new.heap].size - new.size
+            assert new.offset % max((needs or {}).get(new.resource, resource.alignment), 1) == 0
+            check_free(live[new.heap], new, has_overlaps=bool(shared))
+            insort(live[new.heap], span(id_, new))
+        for id_ in gone[event + 1]:
+            live[placements[id_].heap].remove(span(id_, placements[id_]))
+    check_figures(plan, heaps, placements)
+
+
+def span(id_, placement):
+    return placement.offset, placement.offset + placement.size, id_
+
+
+def overlapping(live):
+    found = set()
+    for spans in live.values():
+        for index, (_, end, one) in enumerate(spans):
+            for _, _, other in spans[index + 1 : bisect_left(spans, (end,))]:
+                found |= {one, other}
+    return found
+
+
+def check_heaps(old, new, cpu_copies):
+    assert old.kind == new.kind == "explicit"
+    assert (old.pool, old.type, old.segment, old.flags) == (
+        new.pool,
+        new.type,
+        new.segment,
+        new.flags,
+    )
+    assert cpu_copies or old.type not in ("UPLOAD", "READBACK")
+
+
+def check_free(spans, new, has_overlaps):
+    lower = spans[: bisect_left(spans, (new.offset + new.size,))]
+    assert all(end <= new.offset for _, end, _ in (lower if has_overlaps else lower[-1:]))
+
+
+def check_figures(plan, heaps, placements):
+    events = plan.sizes["event"]
+    footprint = [
+        sum(h.size for h in heaps.values() if h.start <= e < h.stop) for e in range(events)
+    ]
+    moves = [placement for placement in placements.values() if placement.start > 0]
+    assert all(h.stop % 2 == 0 or h.stop == events for h in heaps.values())
+    assert plan.released_bytes == footprint[0] - footprint[-1] >= 0
+    assert (plan.peak_heap_bytes, plan.final_heap_bytes) == (max(footprint), footprint[-1])
+    assert (plan.copied_bytes, plan.move_count) == (sum(m.size for m in moves), len(moves))
+    assert plan.passes == len({move.start for move in moves})
+    assert plan.byte_bound_bytes <= plan.lower_bound_bytes <= plan.final_heap_bytes
+    assert set(plan["rebind_resource"].values) == {move.resource for move in moves}
