@@ -1,0 +1,101 @@
+"""`follow`: a Capture that grows with a running program's log or folder of dumps."""
+
+import math
+import numbers
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import xarray as xr
+
+from dx12lab._errors import InputError, warn
+from dx12lab.io.growing_folder import GrowingFolder
+from dx12lab.io.growing_log import GrowingLog
+
+
+def follow(
+    path: str | os.PathLike[str], *, interval: float = 0.25, timeout: float | None = None
+) -> Iterator[xr.Dataset]:
+    """The Capture so far, and again whenever an event log or a folder of dumps grows.
+
+    Only what is new is read. A half-written line or dump is waited for, and so is a file that
+    does not exist yet. When the program is restarted, the Captures begin again from its first
+    event, with another `lineage` attribute. A Capture that was handed out never changes.
+
+    Args:
+        path: An event log, or a folder into which dumps are written.
+        interval: Seconds between looks.
+        timeout: End after this many seconds without anything new. By default, never end.
+
+    Raises:
+        InputError: A complete line cannot be read, or there was nothing to read in `timeout`.
+    """
+    check_seconds("interval", interval)
+    if timeout is not None:
+        check_seconds("timeout", timeout)
+    return _captures(Follower(path), interval, math.inf if timeout is None else timeout)
+
+
+def check_seconds(what: str, value: object) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise InputError(
+            f"The {what} {value!r} is not a number of seconds", remedy="Give 0 or more."
+        )
+
+
+class Follower:
+    """Looks when it is asked to, and never waits."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"A {type(path).__name__} cannot be followed", remedy="Pass a path.")
+        self.path = Path(path).expanduser().absolute()
+        if not self.path.parent.is_dir():
+            raise InputError(
+                "Its folder does not exist", source=os.fspath(path), remedy="Check the path."
+            )
+        self._growing: GrowingLog | GrowingFolder | None = None
+
+    @property
+    def notices(self) -> list[str]:
+        """The repairs and doubts of the current run."""
+        return self._growing.notices if self._growing else []
+
+    def poll(self) -> xr.Dataset | None:
+        """The Capture so far, or None if nothing is new."""
+        if self.path.exists():
+            kind = GrowingFolder if self.path.is_dir() else GrowingLog
+            if not isinstance(self._growing, kind):
+                self._growing = kind(self.path)
+        if self._growing is None or not self._growing.advance():
+            return None
+        capture = self._growing.capture()
+        capture.attrs["source"] = self.path.name.encode(errors="replace").decode()
+        if self.notices:
+            capture.attrs["notices"] = "\n".join(self.notices)
+        return capture
+
+
+def _captures(follower: Follower, interval: float, timeout: float) -> Iterator[xr.Dataset]:
+    warned: set[str] = set()
+    found, deadline = False, time.monotonic() + timeout
+    while True:
+        capture = follower.poll()
+        for notice in follower.notices:
+            if notice not in warned:
+                warned.add(notice)
+                warn(f"{follower.path}: {notice}")
+        if capture is not None:
+            yield capture
+            found, deadline = True, time.monotonic() + timeout
+        elif (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(interval, left))
+        elif found:
+            return
+        else:
+            raise InputError(
+                f"No event or dump appeared within {timeout:g} seconds",
+                source=str(follower.path),
+                remedy="Check the path, and that the program flushes what it writes.",
+            )
