@@ -297,19 +297,12 @@ private:
     UINT64 hole_ = 0;
 };
 
-}  // namespace
-
-int main(int count, char** arguments) {
-    if (count < 2) return std::fputs("Usage: small_engine LOG [--forget-clear]\n", stderr), 2;
-    Engine engine(arguments[1]);
-    Renderer renderer(engine, count > 2 && !std::strcmp(arguments[2], "--forget-clear"));
-    renderer.Frame();
-
+bool PlayLevel(Engine& engine, Renderer& renderer) {
     DX12LAB(SetMarker("load level"));
     Meshes meshes(engine);
     const auto decal = Texture(512, 512, DXGI_FORMAT_R8G8B8A8_UNORM, D3D12_RESOURCE_FLAG_NONE);
-    engine.Committed(D3D12_HEAP_TYPE_DEFAULT, decal, D3D12_RESOURCE_STATE_COPY_DEST, L"Caf\u00e9 decal")
-        .release();  // the leak
+    engine.Committed(D3D12_HEAP_TYPE_DEFAULT, decal, D3D12_RESOURCE_STATE_COPY_DEST, L"D\u00e9cal")
+        .release();  // the leak: the pointer is let go of, and the texture is not
     renderer.Frame();
 
     meshes.KeepEveryFourth();
@@ -321,6 +314,18 @@ int main(int count, char** arguments) {
         renderer.Frame();
     }
     DX12LAB(SetMarker("defragmented"));
-    if (!meshes.Intact()) return std::fputs("A mesh lost its content\n", stderr), 1;
-    DX12LAB(SetMarker("shut down"));
+    return meshes.Intact();
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+    if (count < 2) return std::fputs("Usage: small_engine LOG [--forget-clear]\n", stderr), 2;
+    Engine engine(arguments[1]);
+    Renderer renderer(engine, count > 2 && !std::strcmp(arguments[2], "--forget-clear"));
+    DX12LAB(SetMarker("menu"));
+    renderer.Frame();
+    if (!PlayLevel(engine, renderer)) return std::fputs("A mesh lost its content\n", stderr), 1;
+    DX12LAB(SetMarker("menu"));
+    renderer.Frame();
 }

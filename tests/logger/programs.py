@@ -45,6 +45,13 @@ def build_calls(folder, *options):
     return program
 
 
+def build_small_engine(folder, *options):
+    program = folder / "small_engine"
+    libraries = ("-lvkd3d-utils", "-lvkd3d", "-pthread")
+    compile_with("g++", *vkd3d_headers(), *options, SMALL_ENGINE, *libraries, "-o", program)
+    return program
+
+
 def run(*command, **options):
     environment = {**os.environ, "VKD3D_DEBUG": "err"}
     done = subprocess.run(
