@@ -54,7 +54,10 @@ def diff_moments(
     resource, owner = _resources(sides, matches.resources, owners)
     placement = _placements(sides)
     part = _parts(sides, segment, resource["owner"], owner["name"], mapped=mapped)
-    simulated = dict.fromkeys(side.state.attrs.get("simulated") for side in sides)
+    notes = {
+        name: side.state.attrs.get("simulated") for name, side in zip(SIDES, sides, strict=True)
+    }
+    simulated = " ".join(f"{name.capitalize()}: {note}" for name, note in notes.items() if note)
     result = DIFF.build(
         {"resource": resource, "heap": heap, "placement": placement}
         | {"owner": owner, "segment": segment, "part": part},
@@ -63,7 +66,7 @@ def diff_moments(
             **{name: side.title for name, side in zip(SIDES, sides, strict=True)},
             "not_recorded": None if mapped else "map",
             "ambiguous_matches": int((resource["matched_by"] == "ambiguous").sum()),
-            "simulated": " ".join(filter(None, simulated)) or None,
+            "simulated": (notes["after"] if len(set(notes.values())) == 1 else simulated) or None,
         },
     )
     result.attrs["verdict"] = _verdict(result)
@@ -132,14 +135,14 @@ def _segments(sides: list[_Side]) -> Columns:
     loose = any(
         (positions(side.state, "segment", side["heap_segment"]) < 0).any() for side in sides
     )
-    listed = [name for side in sides for name in side["segment_name"]] + ["memory"] * loose
+    listed = [name for side in sides for name in side["segment_name"]] + ["unknown"] * loose
     names = list(dict.fromkeys(listed))
     count = len(names)
     columns: Columns = {"name": names, "kind": np.full(count, "unknown", object)}
     for name, side in zip(SIDES, sides, strict=True):
         rows = side.row["segment"] = np.array([*map(names.index, side["segment_name"])], np.int64)
         of_heap = side.refers("heap_segment", "segment")
-        of_heap = np.where(of_heap < 0, names.index("memory") if loose else -1, of_heap)
+        of_heap = np.where(of_heap < 0, names.index("unknown") if loose else -1, of_heap)
         side.row["heap_segment"] = of_heap
         columns["kind"][rows] = side["segment_kind"]
         columns[f"budget_{name}"] = side.spread("segment", side["segment_budget"], count, -1)

@@ -197,7 +197,7 @@ def _leak_sentences(capture: xr.Dataset, result: xr.Dataset) -> list[str]:
         return ["Lifetimes are not recorded in one moment: use an event log or a series of dumps."]
     leaks = result.isel(owner=result["owner_leaks"].values)
     rates = zip(leaks["owner_name"].values, leaks["owner_growth_per_cycle"].values, strict=True)
-    listed = [f"{name} leaks {format_bytes(rate)} a cycle" for name, rate in rates]
+    listed = [f"{name!r} leaks {format_bytes(rate)} a cycle" for name, rate in rates]
     if len(listed) > 4:
         listed[3:] = [f"{len(listed) - 3:,} more owners leak"]
     if listed:
@@ -220,7 +220,11 @@ def _leak_sentences(capture: xr.Dataset, result: xr.Dataset) -> list[str]:
         )
         sentences.append(f"Since the first checkpoint: placed {placed}, idle space {idle}.")
     if capture.attrs.get("sampled"):
-        sentences.append(f"Lifetimes are inferred from {capture.sizes['event']:,} dumps.")
+        guesses = capture.attrs.get("ambiguous_matches")
+        doubt = (
+            f", with {counted(guesses, 'guess', 'guesses')} among look-alikes" if guesses else ""
+        )
+        sentences.append(f"Lifetimes are inferred from {capture.sizes['event']:,} dumps{doubt}.")
     return sentences
 
 

@@ -24,7 +24,7 @@ def levels(kept, *, shutdown=False):
 
 def test_a_leak_is_named_with_its_rate_and_its_survivors():
     result = lifetimes(levels([2, 2, 2, 2]))
-    assert result.attrs["verdict"].startswith("decal leaks 8 MiB a cycle: 32 MiB over 4 cycles.")
+    assert result.attrs["verdict"].startswith("'decal' leaks 8 MiB a cycle: 32 MiB over 4 cycles")
     assert result["cycle_name"].values.tolist() == ["menu"] * 5
     assert (result["cycle_survivor_bytes"] // MIB).values.tolist() == [32, 8, 8, 8, 8]
     assert (result["cycle_placed_bytes"] // MIB).values.tolist() == [32, 40, 48, 56, 64]

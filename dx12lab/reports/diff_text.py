@@ -1,0 +1,105 @@
+"""What `dx12lab diff` prints."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import xarray as xr
+
+from dx12lab._units import NOT_RECORDED, counted, format_bytes
+from dx12lab.heaps.diff_schema import SIDES
+from dx12lab.heaps.groups import segment_title
+from dx12lab.model.rows import Mask, is_recorded
+from dx12lab.model.tables import table
+from dx12lab.reports.addresses import with_hex_addresses
+from dx12lab.reports.text import as_plain, paragraph, text_table
+
+_TOTALS = {"Address space": "address_space", "Peak heap bytes": "peak_bytes"}
+
+
+def diff_json(result: xr.Dataset) -> dict[str, Any]:
+    """Everything but the two maps and the resources that did not change."""
+    shown = with_hex_addresses(_changed(result).drop_dims("placement"))
+    return as_plain(shown, signed=[name for name in map(str, shown) if name.endswith("_growth")])
+
+
+def diff_text(result: xr.Dataset, *, most_rows: int) -> str:
+    """The verdict, the totals, the parts of each segment's growth, and the biggest changes."""
+    sides = [paragraph(f"{side.capitalize()}: {result.attrs[side]}") for side in SIDES]
+    parts = [paragraph(result.attrs["verdict"]), "\n".join(sides), _totals(result)]
+    parts += _reasons(result, most_rows)
+    if is_recorded(result, "map"):
+        parts.append(_heaps(result))
+    if (changed := _changed(result)).sizes["resource"]:
+        rows = table(changed.isel(resource=slice(most_rows)), "resource").itertuples()
+        committed = result["heap_kind"].values == "committed"
+        titles = ("Resource", "Change", "Matched by", "Before", "After", "Growth")
+        parts.append(text_table(titles, (_resource_row(row, committed) for row in rows), left=5))
+        if (rest := changed.sizes["resource"] - most_rows) > 0:
+            parts.append(f"{counted(rest, 'smaller change')} not listed: use --top or --json.")
+    if "simulated" in result.attrs:
+        parts.append(paragraph(result.attrs["simulated"]))
+    return "\n\n".join(parts)
+
+
+def _changed(result: xr.Dataset) -> xr.Dataset:
+    return result.isel(resource=result["resource_change"].values != "unchanged")
+
+
+def _totals(result: xr.Dataset) -> str:
+    figures: list[tuple[Any, ...]] = []
+    for segment in table(result, "segment").to_dict("records"):
+        for title, name in (("heaps", "heap_bytes"), ("placed", "placed_bytes")):
+            where = segment_title(segment["name"], segment["kind"])
+            figures.append((f"{where}: {title}", *(segment[f"{name}_{side}"] for side in SIDES)))
+    for title, name in _TOTALS.items():
+        figures.append((title, *(int(result[f"total_{name}_{side}"]) for side in SIDES)))
+    rows = [
+        (title, format_bytes(old), format_bytes(new), _growth(old, new))
+        for title, old, new in figures
+        if old or new
+    ]
+    return text_table(("", "Before", "After", "Growth"), rows)
+
+
+def _growth(old: int, new: int) -> str:
+    return format_bytes(new - old, signed=True) if min(old, new) >= 0 else NOT_RECORDED
+
+
+def _reasons(result: xr.Dataset, most_rows: int) -> Iterator[str]:
+    for segment, parts in table(result, "part").groupby("segment"):
+        owners, others = parts[parts["owner"] >= 0], parts[parts["owner"] < 0]
+        rows = owners[["name", "growth"]].values.tolist()
+        if len(rows) > most_rows + 1:
+            rest = owners["growth"].iloc[most_rows:]
+            rows[most_rows:] = [[f"({len(rest):,} more)", rest.sum()]]
+        rows += [*others[["name", "growth"]].values.tolist(), ["= heaps", parts["growth"].sum()]]
+        title = f"Growth in {result['segment_name'].values[segment]}"
+        yield text_table((title, ""), [(n, format_bytes(g, signed=True)) for n, g in rows])
+
+
+def _heaps(result: xr.Dataset) -> str:
+    heaps = table(result, "heap").query("kind == 'explicit'")
+    changes = [heaps[heaps["change"] == change]["size"] for change in ("created", "freed")]
+    created, freed = (f"{len(sizes):,} ({format_bytes(sizes.sum())})" for sizes in changes)
+    return f"Explicit heaps created: {created}; freed: {freed}."
+
+
+def _resource_row(row: Any, committed: Mask) -> tuple[str, ...]:
+    def place(side: str) -> str:
+        if getattr(row, f"id_{side}") < 0:
+            return "-"
+        size, offset = format_bytes(getattr(row, f"size_{side}")), getattr(row, f"offset_{side}")
+        if offset < 0:
+            return size
+        if committed[getattr(row, f"heap_{side}")]:
+            return f"{size}, committed"
+        return f"{size} in {getattr(row, f'heap_{side}_name')} +{offset:#x}"
+
+    name = row.name or "(unnamed)"
+    return (
+        f"{row.name_before or '(unnamed)'} -> {name}" if row.renamed else name,
+        row.change,
+        "" if row.matched_by == "none" else row.matched_by,
+        *map(place, SIDES),
+        format_bytes(row.growth, signed=True),
+    )
