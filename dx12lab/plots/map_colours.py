@@ -44,7 +44,7 @@ def colouring(capture: xr.Dataset, by: str = "kind", owners: Owners | None = Non
     else:
         named = (at for at in ranked if names[at] not in (OTHER, UNNAMED))
         colours = dict(zip(named, PALETTE, strict=False))
-        colours |= {at: _UNNAMED_COLOUR for at in np.flatnonzero((names == UNNAMED) & (weight > 0))}
+        colours |= dict.fromkeys(np.flatnonzero((names == UNNAMED) & (weight > 0)), _UNNAMED_COLOUR)
     legend = [LegendEntry(str(names[at]), colour) for at, colour in colours.items()]
     entry = np.full(len(names) + 1, len(legend))
     entry[list(colours)] = np.arange(len(legend))

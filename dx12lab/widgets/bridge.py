@@ -98,6 +98,9 @@ class Bridge(anywidget.AnyWidget):
 
     def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
         if message["type"] == "patch":
+            # Bokeh misses an `on_event` that is called after its model has joined a document.
+            for model in self._document.models:
+                model._update_event_callbacks()
             with self.update(answering=message["view"]):
                 # Callbacks wait for the whole patch, so they never see half of a new range.
                 self._document.hold("collect")

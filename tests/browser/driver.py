@@ -235,7 +235,8 @@ class Notebook(Tab):
         self.command("notebook:run-all-cells")
         errors = self.js(
             "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap((c) => c.outputs ?? [])"
-            ".filter((output) => output.output_type === 'error').map((e) => e.traceback.join('\\n'))"
+            ".filter((output) => output.output_type === 'error')"
+            ".map((output) => output.traceback.join('\\n'))"
         )
         assert not errors, errors[0]
         self.wait_for_plots(plots)

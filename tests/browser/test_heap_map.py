@@ -91,9 +91,7 @@ def test_text_follows_the_theme(lab):
 def test_an_error_shows_in_the_widget_and_then_clears(lab):
     lab.show(SMALL)
     lab.python(run="view.event = 7")
-    lab.wait_for_python("view.event == 0 and not view._error.text")
-    lab.python(run="view._owners = 3; view.color_by = 'kind'; view.color_by = 'owner'")
-    lab.wait_for_text("owners must be a dict")
+    lab.wait_for_text("There is no event 7")
     lab.choose("color_by", "pool")
     lab.page.locator(".dx12lab-error").wait_for(state="hidden")
 
