@@ -99,4 +99,8 @@ class LineDecoder:
 
 
 def _loads(text: str) -> Any:
-    return json.loads(text.strip().removesuffix(","), strict=False)
+    """Forgives what printf leaves: control characters, and a comma beside the last brace."""
+    text = text.strip().removesuffix(",")
+    if text.endswith("}"):
+        text = text[:-1].rstrip().removesuffix(",") + "}"
+    return json.loads(text, strict=False)

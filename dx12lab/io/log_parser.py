@@ -45,6 +45,11 @@ class LogParser:
             check_limit("rows", self.event_count, "The number of events", source=self._source.name)
             progress(end - start)
             start = end
+        if self._machine and (unknown := self._machine.state.unknown_ids):
+            self._source.notice(
+                f"Lines about {next(iter(unknown))!r:.60} had no effect, since nothing live has "
+                "that id. The table 'finding' lists every such id."
+            )
 
     def capture(self, attrs: Mapping[str, Any] | None = None) -> xr.Dataset:
         if self._machine is None:
@@ -75,7 +80,7 @@ class LogParser:
     def _header(self, line: bytes) -> events.Header:
         fields = self._decoder.fields(line.strip())
         version = fields.get("dx12lab_log")
-        if type(version) is not int or version != events.VERSION:
+        if version not in (events.VERSION, str(events.VERSION)):
             newer = type(version) is int and version > events.VERSION
             raise InputError(
                 f"The log is of version {version!r:.20}, and version {events.VERSION} is read here",

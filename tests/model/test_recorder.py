@@ -1,12 +1,13 @@
 import doctest
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import xarray as xr
 
 import dx12lab
-from dx12lab import InputError, Recorder
+from dx12lab import InputError, InputWarning, Recorder
 from dx12lab.d3d12 import ResourceDesc
 from dx12lab.model import recorder as recorder_module
 from tests.support import KIB, MIB
@@ -218,7 +219,8 @@ def test_a_broken_rule_is_named_and_leaves_no_trace(rule, call):
 def test_a_broken_rule_in_a_log_is_a_finding(rule, call):
     recorder = prepared(strict=False)
     call(recorder)
-    capture = dx12lab.load(io.BytesIO(recorder.log().encode()))
+    with pytest.warns(InputWarning, match="no effect") if rule == "unknown_id" else nullcontext():
+        capture = dx12lab.load(io.BytesIO(recorder.log().encode()))
     assert rows(capture, "finding", "event", "rule") == [(capture.sizes["event"] - 1, rule)]
     assert dx12lab.validate(capture) == []
 

@@ -54,6 +54,7 @@ def random_call(recorder, chance, names, heaps, resources):
     chance.choice(calls)()
 
 
+@pytest.mark.filterwarnings("ignore:.*had no effect")
 @pytest.mark.parametrize("strict", [True, False])
 @given(seed=st.integers(0, 2**32), names=st.lists(NAMES, min_size=1, max_size=4))
 def test_a_recorder_equals_its_own_log_read_back(strict, seed, names):
@@ -64,7 +65,7 @@ def test_a_recorder_equals_its_own_log_read_back(strict, seed, names):
         with suppress(*[InputError] * strict):
             random_call(recorder, chance, names, heaps, resources)
     capture, read = recorder.capture(), dx12lab.load(io.BytesIO(recorder.log().encode()))
-    del read.attrs["source"]
+    read.attrs = {k: v for k, v in read.attrs.items() if k not in ("source", "notices")}
     xr.testing.assert_identical(read, capture)
     assert dx12lab.validate(capture) == []
     assert not (strict and capture.sizes["finding"])

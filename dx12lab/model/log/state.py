@@ -89,7 +89,7 @@ class State:
         self.live_heaps: dict[str, LiveHeap] = {}
         self.live_resources: dict[str, LiveResource] = {}
         self.released: dict[str, int] = {}  # the row of each released resource, by its id
-        self._strangers: set[str] = set()
+        self.unknown_ids: dict[str, None] = {}  # an ordered set
 
         self.heaps = Rows("size", "start", "stop", "committed", "description")
         self.heap_keys: list[str] = []
@@ -140,9 +140,9 @@ class State:
         if what != "heap" and key in self.released:
             row = self.released[key]
             self.fault("use_after_release", f"{self.label(row)} is used after its release", row)
-        elif key not in self._strangers:  # once is enough for a back buffer used in every frame
+        elif key not in self.unknown_ids:  # once is enough for a back buffer in every frame
             self.fault("unknown_id", f"No live {what} has the id {key!r}")
-            self._strangers.add(key)
+            self.unknown_ids[key] = None
 
     def label(self, row: int) -> str:
         return repr(self.resource_names[row] or self.resource_keys[row])
