@@ -31,6 +31,10 @@ class Shape:
         header = find_header(file, self)
         return header is not None and not header.missing
 
+    def is_nearly(self, file: Source) -> bool:
+        header = find_header(file, self)
+        return header is not None and len(header.missing) == 1
+
 
 @dataclass(frozen=True)
 class Header:

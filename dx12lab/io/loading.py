@@ -11,6 +11,7 @@ import xarray as xr
 
 from dx12lab._errors import check_choice, warn
 from dx12lab.io import readers
+from dx12lab.io.csv_header import Shape
 from dx12lab.io.source import File, Reader, Source
 from dx12lab.io.unrecognised import refusal
 
@@ -67,6 +68,11 @@ def choose_reader(file: Source, format: str | None = None) -> Reader:
         return all_readers()[format]
     reader = recognise(file)
     if reader is None:
+        # A table that has most of a reader's columns is best told by that reader what it lacks.
+        for each in all_readers().values():
+            shape = getattr(each.recognise, "__self__", None)
+            if isinstance(shape, Shape) and shape.is_nearly(file):
+                return each
         raise refusal(file, [reader.title for reader in all_readers().values()])
     return reader
 

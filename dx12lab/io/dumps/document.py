@@ -111,6 +111,7 @@ class Dump(_Object):
     stats: Stats | None = None
     details: Block | None = None
     total_bytes: Count = -1
+    unused_bytes: Count = -1
     allocations: Count = -1
     suballocations: list[Range] | None = None
 

@@ -251,6 +251,6 @@ def _virtual_block(dump: Dump) -> Layout:
         )
     name = "virtual block"
     pools = [PoolRow(name, "unknown", name, Pool(blocks={"0": block}))] if block else None
-    totals = _totals(dump.stats)
-    writer = f"{'VMA' if dump.stats else 'D3D12MA'} {name}"
-    return Layout(writer, None, totals, [SegmentRow(name, "unknown", totals)], pools)
+    used = max(dump.total_bytes - dump.unused_bytes, -1) if dump.unused_bytes >= 0 else -1
+    totals = _totals(dump.stats, (1, dump.total_bytes, dump.allocations, used))
+    return Layout(name, None, totals, [SegmentRow(name, "unknown", totals)], pools)

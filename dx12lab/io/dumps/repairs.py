@@ -7,7 +7,7 @@ _ESCAPE = re.compile(r"\\(?:\\|u(?=[0-9]{0,3}[K-P])[0-9K-P]{4})")
 _LOWER_BY_TEN = str.maketrans("KLMNOP", "ABCDEF")
 _NAMED_POOL = re.compile(r'"Name": "(\d+),(\s*)" - ": "((?:[^"\\]|\\.)*)""')
 _BARE_VIRTUAL_BLOCK = re.compile(
-    r'"TotalBytes"(\d+)"UnusedBytes"\d+"Allocations"(\d+)"UnusedRanges"\d+"Suballocations"'
+    r'"TotalBytes"(\d+)"UnusedBytes"(\d+)"Allocations"(\d+)"UnusedRanges"\d+"Suballocations"'
     r"(\[[^\]]*\]?)"
 )
 
@@ -25,7 +25,7 @@ def repaired(text: str) -> tuple[str, list[str]]:
         if count:
             repairs.append("Repaired a pool name, which D3D12MA 2.0.0 and VMA 3.0.0 write wrongly.")
     if bare := _BARE_VIRTUAL_BLOCK.match(text, 1):
-        members = '{{"TotalBytes": {}, "Allocations": {}, "Suballocations": {}}}'
+        members = '{{"TotalBytes": {}, "UnusedBytes": {}, "Allocations": {}, "Suballocations": {}}}'
         text = members.format(*bare.groups()) + text[bare.end() :]
         repairs.append("Repaired the punctuation that D3D12MA 2.0 leaves out of a virtual block.")
     return text, repairs

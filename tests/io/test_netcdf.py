@@ -1,0 +1,121 @@
+import gzip
+import io
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dx12lab
+from dx12lab import InputError
+from dx12lab.io import netcdf
+from dx12lab.model.capture_schema import build_capture
+from tests.captures import crowded
+
+
+def round_trip(data, path):
+    dx12lab.save(data, path)
+    back = dx12lab.load(path)
+    xr.testing.assert_identical(back, data)
+    assert {k: v.dtype for k, v in back.variables.items()} == {
+        k: v.dtype for k, v in data.variables.items()
+    }
+    return back
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: dx12lab.example("dump"),
+        lambda: build_capture({}),
+        lambda: build_capture({"heap": {"id": [7], "size": [2**61 + 1], "address": [2**64 - 2]}}),
+        lambda: dx12lab.summary(dx12lab.example("dump")),
+        lambda: dx12lab.fragmentation(dx12lab.example("dump")),
+        lambda: dx12lab.explain_failure(dx12lab.example("dump"), 1),
+        lambda: crowded(2, 4).assign_attrs(
+            none=None, flag=True, listed=[1], empty="", nested={"a": 1}
+        ),
+        lambda: crowded(2, 4).assign_coords(tag=("heap", ["a", "bc"])),
+    ],
+)
+def test_a_round_trip_is_exact(make, tmp_path):
+    round_trip(make(), tmp_path / "données.nc")
+
+
+@settings(max_examples=10)
+@given(st.lists(st.text(max_size=20).map(lambda name: name.rstrip("\0")), min_size=1, max_size=5))
+def test_any_name_survives(tmp_path_factory, names):
+    capture = build_capture({"resource": {"name": names}}, attrs={"gpu": names[0]})
+    round_trip(capture, tmp_path_factory.getbasetemp() / "names.nc")
+
+
+def test_the_file_is_plain_netcdf_with_codes_for_words(tmp_path):
+    capture = dx12lab.example("dump")
+    dx12lab.save(capture, tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as plain:
+        words = np.array(plain["heap_kind"].attrs["flag_meanings"].split())
+        assert plain["heap_kind"].dtype == np.uint8
+        assert (words[plain["heap_kind"].values] == capture["heap_kind"].values).all()
+        assert (plain["resource_name"].values == capture["resource_name"].values).all()
+    packed = io.BytesIO(gzip.compress((tmp_path / "a.nc").read_bytes()))
+    xr.testing.assert_identical(dx12lab.load(packed), capture)
+
+
+def test_frames_load_lazily_and_can_be_saved_over_their_own_file(tmp_path):
+    maps = np.random.default_rng(0).integers(0, 5, (20, 16, 16), np.uint8)
+    feedback = dx12lab.feedback_from_maps([dx12lab.Texture(4096, 4096, "BC7_UNORM")], [maps])
+    dx12lab.save(feedback, tmp_path / "f.nc")
+    lazy = pickle.loads(pickle.dumps(dx12lab.load(tmp_path / "f.nc")))
+    assert not lazy["min_mip"].variable._in_memory
+    assert (
+        lazy["min_mip"].isel(frame=[9, 3], region=[5, 1]).values == maps[[9, 3], 0][:, [5, 1]]
+    ).all()
+    round_trip(lazy, tmp_path / "f.nc")
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(28, "No space left on device")])
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    path = tmp_path / "a.nc"
+    dx12lab.save(crowded(1, 2), path)
+    before = path.read_bytes()
+
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(netcdf, "_write_text", fail)
+    with pytest.raises((KeyboardInterrupt, InputError)):
+        dx12lab.save(crowded(2, 9), path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda file: file.attrs.modify("dx12lab_schema", 99), "newer dx12lab"),
+        (lambda file: file.attrs.pop("dx12lab_kind"), "not written by dx12lab"),
+        (
+            lambda file: file["placement_heap"].write_direct(np.array([0, 5])),
+            "not the id of any heap",
+        ),
+        (lambda file: file["heap_kind"].write_direct(np.array([200], np.uint8)), "damaged"),
+        (lambda file: file.update(other=h5py.ExternalLink("b.nc", "/")), "not stored in the file"),
+    ],
+)
+def test_a_foreign_or_damaged_file_is_refused(tmp_path, damage, message):
+    dx12lab.save(crowded(1, 2), tmp_path / "a.nc")
+    with h5py.File(tmp_path / "a.nc", "r+") as file:
+        damage(file)
+    with pytest.raises(InputError, match=f"a.nc.*{message}"):
+        dx12lab.load(tmp_path / "a.nc")
+
+
+def test_a_cut_file_is_refused(tmp_path):
+    dx12lab.save(crowded(1, 2), tmp_path / "a.nc")
+    whole = (tmp_path / "a.nc").read_bytes()
+    for end in (8, 100, len(whole) // 2, len(whole) - 1):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            dx12lab.load(io.BytesIO(whole[:end]))

@@ -1,0 +1,142 @@
+import csv
+import io
+import warnings
+
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dx12lab
+from dx12lab import InputError, InputWarning
+from dx12lab.io.csv_export import csv_text
+from tests.captures import loaded
+from tests.support import MIB
+
+CLEAN = """heap,offset,size,name,heap_size,pinned
+A,0,1048576,"rock, café",67108864,yes
+A,2097152,65536,,67108864,
+B,,,,8388608,
+"""
+
+
+def test_the_columns_become_a_capture():
+    capture = loaded(CLEAN)
+    assert capture["heap_size"].values.tolist() == [64 * MIB, 8 * MIB]
+    assert capture["placement_offset"].values.tolist() == [0, 2 * MIB]
+    assert capture["resource_name"].values.tolist() == ["rock, café", ""]
+    assert capture["resource_pinned"].values.tolist() == [True, False]
+    assert capture["resource_payload"].values.tolist() == [-1, -1]
+    assert capture["segment_kind"].values.tolist() == ["video"]
+
+
+def separated_by(separator):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator).writerows(csv.reader(io.StringIO(CLEAN)))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *map(separated_by, ";\t|"),
+        "sep=;\n" + separated_by(";").replace("1048576", "1.048.576").replace("65536", "65.536"),
+        "GPU memory, size by heap,,,\n\n" + CLEAN.replace("\nA", "\n,,,,,\n\nA"),
+        CLEAN.replace(
+            "heap,offset,size,name,heap_size", " HEAP , Offset,Size (bytes),Name,Heap Size"
+        ),
+        CLEAN.replace("heap_size", "HeapSize").replace("yes", "TRUE").replace("\n", "\r"),
+        CLEAN.replace("2097152", "0x200000").replace("1048576", '"1,048,576"'),
+        CLEAN.replace("65536", "64 KiB").replace("1048576", "1048576.0").replace("8388608", "8MB"),
+        CLEAN.replace("1048576", "1\u00a0048\u00a0576").replace("2097152", "2.097152E+06"),
+        CLEAN.replace(',"rock, café",', ' , "rock, café" , ').replace("\n", ",,\n"),
+        CLEAN.replace("heap_size", "heap size [MiB]")
+        .replace("67108864", "64")
+        .replace("8388608", "8"),
+        CLEAN.replace("\nB", "\n# joined\nheap,offset,size,name,heap_size,pinned\nB").rstrip(),
+    ],
+    ids=range(13),
+)
+def test_as_spreadsheets_save_it(text, encoding):
+    xr.testing.assert_equal(loaded(text, encoding), loaded(CLEAN))
+
+
+def test_other_titles_are_mapped():
+    text = CLEAN.replace("heap,offset,size", "Block,Start,Bytes")
+    mapped = loaded(text, columns={"heap": "block", "offset": "Start", "size": "Bytes"})
+    xr.testing.assert_equal(mapped, loaded(CLEAN))
+
+
+def test_a_missing_heap_size_is_marked_as_an_estimate():
+    capture = loaded("pool,heap,offset,size\nx,0,100,50\ny,0,0,10\n")
+    assert capture["heap_size"].values.tolist() == [150, 10]
+    assert capture["heap_estimated"].all()
+
+
+def test_lifetimes():
+    capture = loaded("heap,offset,size,start,stop\nh,0,8,0,2\nh,0,8,2,\n")
+    assert capture["placement_stop"].values.tolist() == [2, 3]
+    assert dx12lab.snapshot(capture, 1)["resource"].values.tolist() == [0]
+
+
+def test_another_code_page_is_noticed_and_can_be_given():
+    text = "heap,offset,size,name\nh,0,8,Стена\n"
+    with pytest.warns(InputWarning, match="cp1251"):
+        loaded(text, "cp1251")
+    capture = dx12lab.load(io.BytesIO(text.encode("cp1251")), encoding="cp1251")
+    assert capture["resource_name"].item() == "Стена"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("2097152", "1.07E+09", "line 3: The offset '1.07E\\+09' has lost digits"),
+        ("65536", "65.536", "line 3: .* is ambiguous"),
+        ("65536", "-5", "line 3: The size '-5' is negative"),
+        ("65536", "-1", "line 3: The size '-1' is missing or negative"),
+        ("65536", "9" * 30, "line 3: .* too large"),
+        ("65536", "lots", "line 3: .* not a whole number"),
+        ("65536", "0.5", "line 3: .* not a whole number"),
+        ("2097152", "67108864", "line 3: .* past the end of its heap"),
+        ("65536,,67108864", "65536,,99999999", "line 2: .* differs"),
+        ("yes", "perhaps", "line 2: The pinned 'perhaps'"),
+        ('"rock, café"', "rock, a, b", "line 2: The row has 8 cells"),
+        ('café"', "café", "line 2: The row is not valid CSV"),
+        ("B,,,,8388608,\n", "B,0,40", "line 4: The last row is cut short"),
+        ("B,,,,8388608,", "Total,,1114112,,,", "line 4: .*row of totals"),
+        ("name", "Size", "line 1: The column size appears 2 times"),
+        ("offset", "where", "line 1: The header lacks offset"),
+    ],
+)
+def test_bad_rows_are_refused_by_line(old, new, message):
+    with pytest.raises(InputError, match=message):
+        loaded(CLEAN.replace(old, new))
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, len(CLEAN)), st.text('0123456789,;."-eEx \n\r\0é', max_size=4)),
+        max_size=4,
+    )
+)
+def test_mutated_tables_load_or_are_refused(edits):
+    text = CLEAN
+    for at, inserted in edits:
+        text = text[:at] + inserted + text[at + 1 :]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)
+        try:
+            capture = loaded(text)
+        except InputError:
+            return
+    assert dx12lab.validate(capture) == []
+
+
+def test_exported_names_are_not_formulas():
+    capture = loaded('heap,offset,size,name\nh,0,8,"=cmd|calc"\nh,8,8,-2+3\n')
+    rows = list(csv.DictReader(io.StringIO(csv_text(dx12lab.table(capture, "resource")))))
+    assert [(row["name"], row["payload"]) for row in rows] == [
+        ("'=cmd|calc", "-1"),
+        ("'-2+3", "-1"),
+    ]
