@@ -1,0 +1,1 @@
+"""Offsets for byte ranges whose lifetimes are known: the arrays and kernels behind `pack`."""

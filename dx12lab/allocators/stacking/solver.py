@@ -1,0 +1,141 @@
+"""The smallest layout that a given amount of work finds: quick ones first, then a search."""
+
+import heapq
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dx12lab._progress import progress_bar
+from dx12lab.allocators.stacking import skyline
+from dx12lab.allocators.stacking.first_fit import first_fit
+from dx12lab.allocators.stacking.reduction import in_units, peak_live, peel, sections
+from dx12lab.model.rows import Integers
+
+# Work is counted in steps of the kernels' inner loops, so that results do not depend on a clock.
+_CALL_WORK = 50_000
+_SEARCH_WORK = 300_000_000
+_LONGEST_DESCENT = 1_000_000_000
+_FAILURES_PER_RUN = 100
+_REMEMBERED_STATES = 1 << 18
+# Sorting more items than this together would make first fit quadratic.
+_WINDOW = 1 << 15
+_UNREACHED = 1 << 63
+
+
+class Layout(NamedTuple):
+    """Offsets, and why the search ended, in the words of `pack`."""
+
+    offset: Integers
+    ended: str
+
+
+def solve(
+    start: Integers, stop: Integers, size: Integers, alignment: Integers, work: int
+) -> Layout:
+    """Sizes are positive, lifetimes are not empty, and alignments are powers of two."""
+    first, last = sections(start, stop)
+    is_round = not (size % alignment.min()).any()
+    size, alignment, unit = in_units(size, alignment)
+    offset, members = peel(first, last, size, alignment)
+    bound = max(peak_live(first, last, size), int((offset + size).max()))
+    items = _items(first, last, size, alignment)
+    with progress_bar("Packing", work, " steps") as bar:
+        groups = [_Group(items[rows], int(offset[rows[0]]), bar) for rows in members]
+        bound = _lower_the_tallest(groups, bound, work)
+    for rows, group in zip(members, groups, strict=True):
+        offset[rows] += group.offset
+    if (offset + size).max() <= bound:
+        return Layout(offset * unit, "optimal" if is_round else "rounding")
+    tallest = max(groups, key=lambda group: group.top)
+    return Layout(offset * unit, "too_large" if tallest.descent > _LONGEST_DESCENT else "effort")
+
+
+def _items(*columns: Integers) -> Any:
+    items = np.zeros(len(columns[0]), skyline.ITEM)
+    items["first"], items["last"], items["size"], items["alignment"] = columns
+    # Twins are numbered across all groups, so that these can share one table of failed states.
+    order = np.lexsort(columns)
+    differs = np.diff(np.stack(columns)[:, order], prepend=-1).any(axis=0)
+    items["twin"][order] = np.cumsum(differs)
+    return items
+
+
+def _lower_the_tallest(groups: list["_Group"], bound: int, work: int) -> int:
+    """Returns the height that no layout can be below, which failed searches raise."""
+    tallest = [(-group.top, index) for index, group in enumerate(groups)]
+    heapq.heapify(tallest)
+    failed = np.zeros(_REMEMBERED_STATES, skyline.FAILURE)
+    while work > 0 and tallest and (group := groups[tallest[0][1]]).top > bound:
+        spent, bound = group.improve(bound, failed, work)
+        if not spent:
+            break
+        work -= spent
+        heapq.heapreplace(tallest, (-group.top, tallest[0][1]))
+    return bound
+
+
+class _Group:
+    """Items that must be placed together, above `base`, and their best layout so far."""
+
+    def __init__(self, items: Any, base: int, bar: Any) -> None:
+        self._items, self._base, self._bar = items, base, bar
+        items["first"], items["last"] = sections(items["first"], items["last"])
+        self._span = items["last"] - items["first"]
+        self._blame = np.ones(items["last"].max())
+        self._runs = 0
+        #: About the work of placing every item once in the search.
+        self.descent = len(items) * (len(items) + int(self._span.sum()) // 2)
+        # Largest first; then by area, by something between the two, and longest first.
+        self._exponents = [64.0, 0.5, 1.0, 0.0]
+        self.top = _UNREACHED
+        self._fit()
+
+    def improve(self, bound: int, failed: Any, work: int) -> tuple[int, int]:
+        """One more attempt: the work that it took, or 0 if none is worth making, and the bound."""
+        if self._exponents:
+            return self._fit() + _CALL_WORK, bound
+        if self.descent > min(work, _LONGEST_DESCENT):
+            return 0, bound
+        self._runs += 1
+        random = np.random.default_rng(self._runs)
+        self._items["priority"] = self._priorities(random)
+        self._blame = 1 + 0.9 * (self._blame - 1)
+        # The bound itself prunes best, and is often met. Otherwise a small gain is likeliest.
+        gain = int((self.top - bound) * random.random() ** 3)
+        target = bound if random.random() < 1 / 3 else max(self.top - 1 - gain, bound)
+        outcome, spent = skyline.search(
+            self._items,
+            target - self._base,
+            self._blame,
+            failed,
+            _FAILURES_PER_RUN * _luby(self._runs),
+            min(work, max(_SEARCH_WORK, 2 * self.descent)),
+        )
+        if outcome == skyline.FOUND:
+            self._keep_if_lower(self._items["low"].copy())
+        self._bar.update(spent + _CALL_WORK)
+        return spent + _CALL_WORK, target + 1 if outcome == skyline.IMPOSSIBLE else bound
+
+    def _fit(self) -> int:
+        weight = np.log(self._items["size"]) + self._exponents.pop() * np.log(self._span)
+        # The items are in order of start.
+        order = np.lexsort((-weight, np.arange(len(weight)) // _WINDOW))
+        offset, work = first_fit(self._items, order, self._bar)
+        self._keep_if_lower(offset)
+        return work
+
+    def _priorities(self, random: np.random.Generator) -> Any:
+        """Long and large items go low; each run mixes the two differently, and adds noise."""
+        share, noise = random.random(), 0.3 * random.standard_normal(len(self._items))
+        return share * np.log(self._span) + (1 - share) * np.log(self._items["size"]) + noise
+
+    def _keep_if_lower(self, offset: Integers) -> None:
+        top = self._base + int((offset + self._items["size"]).max())
+        if top < self.top:
+            self.top, self.offset = top, offset
+
+
+def _luby(run: int) -> int:
+    """1, 1, 2, 1, 1, 2, 4, 1...: restarts that are near the best for any problem (Luby, 1993)."""
+    half = 1 << (run.bit_length() - 1)
+    return half if run == 2 * half - 1 else _luby(run - half + 1)
