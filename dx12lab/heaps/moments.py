@@ -32,11 +32,11 @@ def marker_before(markers: dict[str, Any], events: Any) -> Integers:
 
 
 def describe_event(data: xr.Dataset, event: int) -> str:
-    """Such as "event 120 (frame 3, after 'menu')"."""
+    """Such as "event 120 (frame 3, in 'menu')"."""
     details = []
     if "event_frame" in data and (frame := data["event_frame"].values[event]) >= 0:
         details.append(f"frame {frame:,}")
     markers = marker_columns(data)
     if (at := marker_before(markers, event)) >= 0:
-        details.append(f"{'after ' * int(markers['event'][at] < event)}{markers['name'][at]!r}")
+        details.append(f"{'in ' * int(markers['event'][at] < event)}{markers['name'][at]!r}")
     return f"event {event:,}" + (f" ({', '.join(details)})" if details else "")

@@ -8,7 +8,7 @@ import xarray as xr
 from dx12lab._units import NOT_RECORDED, counted, format_bytes
 from dx12lab.heaps.diff_schema import SIDES
 from dx12lab.heaps.groups import segment_title
-from dx12lab.model.rows import Mask, is_recorded
+from dx12lab.model.rows import Integers, is_recorded
 from dx12lab.model.tables import table
 from dx12lab.reports.addresses import with_hex_addresses
 from dx12lab.reports.text import as_plain, paragraph, text_table
@@ -30,15 +30,38 @@ def diff_text(result: xr.Dataset, *, most_rows: int) -> str:
     if is_recorded(result, "map"):
         parts.append(_heaps(result))
     if (changed := _changed(result)).sizes["resource"]:
-        rows = table(changed.isel(resource=slice(most_rows)), "resource").itertuples()
-        committed = result["heap_kind"].values == "committed"
+        rows = change_rows(changed, slice(most_rows))
+        rows["growth"] = [format_bytes(growth, signed=True) for growth in rows["growth"]]
         titles = ("Resource", "Change", "Matched by", "Before", "After", "Growth")
-        parts.append(text_table(titles, (_resource_row(row, committed) for row in rows), left=5))
+        parts.append(text_table(titles, zip(*rows.values(), strict=True), left=5))
         if (rest := changed.sizes["resource"] - most_rows) > 0:
             parts.append(f"{counted(rest, 'smaller change')} not listed: use --top or --json.")
     if "simulated" in result.attrs:
         parts.append(paragraph(result.attrs["simulated"]))
     return "\n\n".join(parts)
+
+
+def change_rows(result: xr.Dataset, at: Integers | slice) -> dict[str, list[Any]]:
+    """Some rows of the resource table, in words but for their growth."""
+    rows = table(result.isel(resource=at), "resource")
+    committed = result["heap_kind"].values == "committed"
+
+    def place(id_: int, size: int, heap: int, heap_name: str, offset: int) -> str:
+        where = ", committed" if heap >= 0 and committed[heap] else f" in {heap_name} +{offset:#x}"
+        return "-" if id_ < 0 else format_bytes(size) + where * (heap >= 0)
+
+    def places(side: str) -> list[str]:
+        fields = ("id_{}", "size_{}", "heap_{}", "heap_{}_name", "offset_{}")
+        return list(map(place, *(rows[field.format(side)] for field in fields)))
+
+    old, new = (rows[field].replace("", "(unnamed)") for field in ("name_before", "name"))
+    return {
+        "name": new.where(~rows["renamed"], old + " -> " + new).tolist(),
+        "change": rows["change"].tolist(),
+        "matched_by": rows["matched_by"].replace("none", "").tolist(),
+        **{side: places(side) for side in SIDES},
+        "growth": rows["growth"].tolist(),
+    }
 
 
 def _changed(result: xr.Dataset) -> xr.Dataset:
@@ -82,24 +105,3 @@ def _heaps(result: xr.Dataset) -> str:
     changes = [heaps[heaps["change"] == change]["size"] for change in ("created", "freed")]
     created, freed = (f"{len(sizes):,} ({format_bytes(sizes.sum())})" for sizes in changes)
     return f"Explicit heaps created: {created}; freed: {freed}."
-
-
-def _resource_row(row: Any, committed: Mask) -> tuple[str, ...]:
-    def place(side: str) -> str:
-        if getattr(row, f"id_{side}") < 0:
-            return "-"
-        size, offset = format_bytes(getattr(row, f"size_{side}")), getattr(row, f"offset_{side}")
-        if offset < 0:
-            return size
-        if committed[getattr(row, f"heap_{side}")]:
-            return f"{size}, committed"
-        return f"{size} in {getattr(row, f'heap_{side}_name')} +{offset:#x}"
-
-    name = row.name or "(unnamed)"
-    return (
-        f"{row.name_before or '(unnamed)'} -> {name}" if row.renamed else name,
-        row.change,
-        "" if row.matched_by == "none" else row.matched_by,
-        *map(place, SIDES),
-        format_bytes(row.growth, signed=True),
-    )

@@ -6,7 +6,6 @@ of which remembers who holds it: who was activated last in the simple model, and
 in the advanced one.
 """
 
-
 from dx12lab._kernels import kernel
 from dx12lab.heaps.hazards.state import (
     ACTIVE,

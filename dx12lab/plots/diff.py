@@ -1,0 +1,163 @@
+"""A result of `diff` as a chart of its parts, and as two heap maps."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from bokeh import models
+
+from dx12lab._units import format_bytes
+from dx12lab.heaps.diff_schema import CHANGES, SIDES
+from dx12lab.model.capture_schema import build_capture
+from dx12lab.model.rows import Mask
+from dx12lab.plots import theme
+from dx12lab.plots.event_axis import LABEL_FONT
+from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.map_colours import Colouring
+from dx12lab.plots.map_columns import fitted
+from dx12lab.plots.map_layout import MapLayout
+from dx12lab.plots.theme import LegendEntry, new_figure
+
+_MOST_PARTS = 10
+_COLOURS = {
+    "unchanged": theme.FADED,
+    "added": theme.RED,
+    "removed": theme.GREEN,
+    "resized": theme.ORANGE,
+    "remapped": theme.YELLOW,
+    "renamed": theme.PINK,
+    "moved": f"{theme.SKY}66",
+}
+
+
+def side_capture(result: xr.Dataset, side: str) -> xr.Dataset:
+    """Enough of a Capture to draw one side, at event 0 before and 1 after.
+
+    Both sides have every heap, so that their rows line up, and have the ids of `result`.
+    """
+    placed = result["placement_side"].values == side
+    change, names = result["heap_change"].values, result["resource_name"].values
+    heap = {
+        field: result[f"heap_{field}"].values
+        for field in ("name", "size", "kind", "type", "pool", "key", "segment")
+    }
+    heap |= {"start": change == "created", "stop": 2 - (change == "freed")}
+    tables = {
+        "segment": {field: result[f"segment_{field}"].values for field in ("name", "kind")},
+        "heap": heap | {"address": result[f"heap_address_{side}"].values},
+        "resource": {
+            "name": result["resource_name_before"].values if side == "before" else names,
+            "kind": result["resource_kind"].values,
+        },
+        "placement": {
+            field: result[f"placement_{field}"].values[placed]
+            for field in ("resource", "heap", "offset", "size")
+        },
+    }
+    return build_capture(tables, events=2, attrs={"lineage": ""})
+
+
+class DiffMaps:
+    """Before and after, on the same axes."""
+
+    def __init__(self, result: xr.Dataset) -> None:
+        self._codes = np.zeros(result.sizes["resource"], np.int64)
+        for code, change in enumerate(CHANGES):
+            self._codes[result["resource_change"].values == change] = code
+        # Moves are pale beside other changes, and strong if they are all there is.
+        only_moves = np.isin(self._codes, (0, CHANGES.index("moved"))).all()
+        colours = _COLOURS | ({"moved": theme.BLUE} if only_moves else {})
+        self._legend = [LegendEntry(change, colours[change]) for change in CHANGES]
+        self._layouts = [
+            MapLayout(side_capture(result, side), event, sort_by="source", keep_rows=True)
+            for event, side in enumerate(SIDES)
+        ]
+        self._layouts[0].width = self._layouts[1].width = max(each.width for each in self._layouts)
+        titles = (f"{side.capitalize()}: {result.attrs[side]}".rstrip(": ") for side in SIDES)
+        self.plots = [
+            HeapMapPlot(f"diff_{side}", title=title, most_height=330)
+            for side, title in zip(SIDES, titles, strict=True)
+        ]
+        first, second = (plot.figure for plot in self.plots)
+        second.update(x_range=first.x_range, y_range=first.y_range)
+        first.xaxis.axis_label = None
+        #: The properties that change when a person pans, zooms or resizes.
+        self.viewport = [*self.plots[0].viewport, (second, "inner_width")]
+
+    def show(self, stressed: Mask) -> None:
+        """Colour these resources by what happened to them, and fade the rest."""
+        # The side with more rows goes last, and so sets the shared ranges.
+        for plot, layout in sorted(
+            zip(self.plots, self._layouts, strict=True), key=lambda p: p[1].rows
+        ):
+            owner = layout.capture["placement_resource"].values
+            plot.show(layout, Colouring(self._codes[owner], self._legend), stressed=stressed[owner])
+        for name in ("frame_height", "min_border_left", "min_border_right"):
+            most = max(getattr(plot.figure, name) for plot in self.plots)
+            for plot in self.plots:
+                setattr(plot.figure, name, most)
+        self.refresh()
+
+    def legend(self) -> list[LegendEntry]:
+        entries = dict.fromkeys(entry for plot in self.plots for entry in plot.legend())
+        colours = [entry for entry in self._legend if entry in entries]
+        return colours + [entry for entry in entries if entry not in colours]
+
+    def refresh(self) -> None:
+        for plot in self.plots:
+            plot.refresh()
+
+    def select(self, ids: list[int]) -> None:
+        for plot in self.plots:
+            plot.select(plot.layout.blocks_of("resource", ids), reveal=True)
+        self.refresh()
+
+    def zoom_to(self, ids: list[int]) -> None:
+        """To where these resources end up, or else to where they were; with none, show all."""
+        before, after = self.plots
+        plot = after if len(after.layout.blocks_of("resource", ids)) else before
+        plot.zoom_to(plot.layout.blocks_of("resource", ids))
+        self.refresh()
+
+
+class PartsPlot:
+    """The biggest reasons for the growth, as bars. `owners` has the owner of each, or ""."""
+
+    def __init__(self, result: xr.Dataset, height: int) -> None:
+        growth, names = result["part_growth"].values, result["part_name"].values
+        segment, is_owner = result["part_segment"].values, result["part_owner"].values >= 0
+        rows = np.sort(np.argsort(-np.abs(growth), kind="stable")[:_MOST_PARTS])
+        where = result["segment_name"].values[segment[rows]]
+        labels = [fitted(name, 20) for name in names[rows]]
+        if len(set(segment)) > 1:
+            labels = [f"{label} ({name})" for label, name in zip(labels, where, strict=True)]
+        self.owners = np.where(is_owner, names, "")[rows].tolist()
+        values = growth[rows] * 1.0
+        low, high = values.min(initial=0), values.max(initial=0)
+        left_out = len(growth) - len(rows)
+        more = f" (and {left_out:,} smaller parts)" if left_out else ""
+        self.figure = plot = new_figure(
+            "diff_parts",
+            title=f"Growth of the heaps{more}",
+            x_range=(low - 1, high + 0.55 * max(high - low, 1)),
+            y_range=(max(len(rows), 6) - 0.5, -0.5),
+            height=height,
+            width=340,
+            sizing_mode="fixed",
+        )
+        plot.grid.visible = plot.xaxis.visible = False
+        plot.yaxis.update(ticker=list(range(len(rows))), axis_line_color=None)
+        plot.yaxis.major_tick_line_color = None
+        plot.yaxis.major_label_overrides = dict(enumerate(map(models.PlainText, labels)))
+        colours = np.where(values > 0, theme.RED, theme.GREEN)
+        columns: dict[str, Any] = {
+            "row": np.arange(len(rows)) * 1.0,
+            "growth": values,
+            "end": values.clip(0),
+            "text": [format_bytes(value, signed=True) for value in values],
+            "colour": np.where(is_owner[rows], colours, theme.GREY).tolist(),
+        }
+        source = models.ColumnDataSource(columns, name="diff_parts_bars")
+        plot.hbar(y="row", right="growth", height=0.7, color="colour", source=source)
+        text = plot.text("end", "row", "text", source=source, x_offset=4, text_baseline="middle")
+        text.glyph.update(text_color=theme.INK, **LABEL_FONT)

@@ -1,0 +1,264 @@
+"""Memory through time: the footprint, and a bar for each resource's life."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from bokeh import models
+
+from dx12lab._units import format_bytes
+from dx12lab.model.rows import Integers, positions
+from dx12lab.plots import theme
+from dx12lab.plots.event_axis import LABEL_FONT, MarkerLines, add_event_tools, bytes_hover
+from dx12lab.plots.map_columns import fitted
+from dx12lab.plots.theme import LegendEntry, in_bytes, new_figure
+
+MOST_POINTS, MOST_BARS = 4000, 1500
+_BUCKETS = 700
+_BAR_PIXELS = 190
+_LEFT_BORDER = 90
+
+_CURVES = {
+    "address_space": LegendEntry("address space", theme.PINK, "line"),
+    "heap_bytes": LegendEntry("heaps", theme.BLUE, "line"),
+    "video_bytes": LegendEntry("heaps in video memory", theme.SKY, "line"),
+    "resident_bytes": LegendEntry("resident", theme.WINE, "line"),
+    "placed_bytes": LegendEntry("placed", theme.GREEN, "line"),
+    "occupied_bytes": LegendEntry("occupied", theme.YELLOW, "line"),
+    "budget": LegendEntry("budget", theme.RED, "dashed"),
+}
+_FATES = (
+    LegendEntry("released", theme.GREY),
+    LegendEntry("survives", theme.SKY),
+    LegendEntry("holds a heap open", theme.ORANGE),
+    LegendEntry("leaked", theme.RED),
+)
+
+
+def footprint_curves(totals: xr.Dataset, segment: str = "") -> dict[str, Integers]:
+    """The figures of a `timeline` that are recorded and add something, for a segment or all."""
+    figures = ("heap_bytes", "resident_bytes", "placed_bytes", "occupied_bytes")
+    names, kinds = totals["segment_name"].values, totals["segment_kind"].values
+    chosen = np.flatnonzero(names == segment if segment else (kinds == "video") | (len(kinds) == 1))
+    if segment:
+        curves = {name: totals[f"segment_{name}"].values[chosen[0]] for name in figures}
+    else:
+        curves = {name: totals[f"event_{name}"].values for name in ("address_space", *figures)}
+    if len(chosen):
+        curves["video_bytes"] = totals["segment_heap_bytes"].values[chosen[0]]
+        curves["budget"] = totals["segment_budget"].values[chosen[0]]
+    twins = dict.fromkeys(("address_space", "video_bytes", "resident_bytes"), "heap_bytes")
+    twins["occupied_bytes"] = "placed_bytes"
+    return {
+        name: values
+        for name, values in curves.items()
+        if values.max() >= 0 and not (name in twins and (values == curves[twins[name]]).all())
+    }
+
+
+def thinned(curves: dict[str, Integers], first: int, stop: int) -> Integers:
+    """The events to draw: all, or those with each curve's extremes in each sliver of the range."""
+    if stop - first <= MOST_POINTS:
+        return np.arange(first, stop)
+    step = -(-(stop - first) // _BUCKETS)
+    starts = np.arange(first, stop - step + 1, step)
+    end = starts[-1] + step
+    kept = [np.array([first, stop - 1]), starts + step - 1]
+    for values in curves.values():
+        for extreme in (np.argmin, np.argmax):
+            kept.append(starts + extreme(values[first:end].reshape(-1, step), axis=1))
+            if end < stop:
+                kept.append(end + extreme(values[end:stop], keepdims=True))
+    return np.unique(np.concatenate(kept))
+
+
+class FootprintPlot:
+    """Step curves, where event e holds from x = e to e + 1. `refresh` follows the x range."""
+
+    def __init__(self) -> None:
+        self.is_thinned = False
+        self.figure = plot = new_figure(
+            "footprint",
+            height=250,
+            x_range=models.Range1d(0, 1, min_interval=1),
+            y_range=models.Range1d(0, 1),
+            toolbar_location="above",
+            min_border_left=_LEFT_BORDER,
+        )
+        in_bytes(plot.yaxis[0])
+        self._source = models.ColumnDataSource(name="footprint_curves")
+        self._source.data = {name: [] for name in ("event", *_CURVES)}
+        self._peak = models.ColumnDataSource(name="footprint_peak")
+        self._peak.data = {name: [] for name in ("event", "bytes", "label")}
+        for name in ("heap_bytes", "placed_bytes"):
+            area = {"fill_color": _CURVES[name].colour, "fill_alpha": 0.14, "step_mode": "after"}
+            plot.varea_step("event", 0, name, source=self._source, **area)
+        self._lines = {
+            name: plot.step("event", name, source=self._source, mode="after", line_width=1.6)
+            for name in _CURVES
+        }
+        for name, entry in _CURVES.items():
+            dash = "dashed" if entry.style == "dashed" else "solid"
+            self._lines[name].glyph.update(line_color=entry.colour, line_dash=dash)
+        self._markers = MarkerLines(plot)
+        plot.scatter("event", "bytes", source=self._peak, size=8, color=theme.BLUE)
+        self._peak_label = plot.text(
+            "event", "bytes", "label", source=self._peak, y_offset=-7
+        ).glyph
+        self._peak_label.update(text_color=theme.INK, **LABEL_FONT)
+        self.cursor = _add_cursor(plot)
+        add_event_tools(plot)
+        probe = plot.line("event", "heap_bytes", source=self._source, alpha=0)
+        self._hover = models.HoverTool(renderers=[probe], mode="vline", visible=False, limit=1)
+        self._hover.formatters = dict.fromkeys((f"@{name}" for name in _CURVES), bytes_hover())
+        plot.add_tools(self._hover)
+
+    def show(self, totals: xr.Dataset, segment: str = "") -> None:
+        self._totals, self._curves = totals, footprint_curves(totals, segment)
+        self.peak_event = totals.attrs["peak_event"]
+        if segment:
+            self.peak_event = int(self._curves["heap_bytes"].argmax())
+        highest = max(int(v.max()) for name, v in self._curves.items() if name != "budget")
+        if "budget" in self._curves:  # a distant budget would flatten everything else
+            budget = self._curves["budget"]
+            highest = max(highest, int(budget[budget <= 2 * highest].max(initial=0)))
+        self.figure.y_range.update(start=0, end=(top := 1.25 * max(highest, 1)), reset_end=top)
+        shown = [(_CURVES[name].label, f"@{name}{{custom}}") for name in self._curves]
+        self._hover.tooltips = [("event", "@event{0,0}"), *shown]
+        self._drawn: tuple[int, int] | None = None
+        self.refresh()
+
+    def legend(self) -> list[LegendEntry]:
+        return [entry for name, entry in _CURVES.items() if name in self._curves]
+
+    def at(self, event: int, curve: str) -> int:
+        return int(self._curves[curve][event])
+
+    def window(self) -> tuple[int, int]:
+        """The first event in view, and the first after it."""
+        events, x = self._totals.sizes["event"], self.figure.x_range
+        first = min(max(int(x.start), 0), events - 1)
+        return first, min(max(int(np.ceil(x.end)), first + 1), events)
+
+    def refresh(self) -> None:
+        first, stop = self.window()
+        if (first, stop) == self._drawn:
+            return
+        self._drawn, peak = (first, stop), self.peak_event
+        events = thinned(self._curves, first, stop)
+        self.is_thinned = len(events) < stop - first
+        at, nothing = np.append(events, stop - 1), np.full(len(events) + 1, np.nan, np.float32)
+        drawn = {name: np.where(v[at] < 0, np.nan, v[at]) for name, v in self._curves.items()}
+        ends = {"event": np.append(events, stop) * 1.0}
+        self._source.data = ends | dict.fromkeys(_CURVES, nothing) | drawn
+        size = self._curves["heap_bytes"][peak]
+        label = f" peak {format_bytes(size)} at event {peak:,} "
+        self._peak.data = {"event": [float(peak)], "bytes": [float(size)], "label": [label]}
+        self._peak_label.text_align = "right" if 2 * peak > first + stop else "left"
+        self._markers.show(self._totals, first, stop)
+
+
+class Lives(NamedTuple):
+    """For each resource of a Capture. `fate` is a position in the legend."""
+
+    id: Integers
+    name: Any
+    size: Integers
+    start: Integers
+    stop: Integers
+    fate: Integers
+
+
+def lives_of(capture: xr.Dataset, found: xr.Dataset) -> Lives:
+    """`found` is the Capture's `lifetimes`. Rows are in order of what is most worth drawing."""
+    fate = np.zeros(capture.sizes["resource"], np.int64)
+    tests = [found["survivor_leaked"].values, found["survivor_holds"].values >= 0]
+    fate[positions(capture, "resource", found["survivor"])] = np.select(tests, [3, 2], 1)
+    fields = [capture[f"resource_{name}"].values for name in ("name", "size", "start", "stop")]
+    order = np.lexsort((-fields[1], -fate.clip(1)))
+    return Lives(*(column[order] for column in (capture["resource"].values, *fields, fate)))
+
+
+class LifetimePlot:
+    """A bar for each resource, with the oldest at the top."""
+
+    def __init__(self, x_range: Any) -> None:
+        self.figure = plot = new_figure(
+            "lifetimes",
+            x_label="Event",
+            y_label="Resources, oldest first",
+            x_range=x_range,
+            y_range=models.Range1d(1, 0),
+            height=_BAR_PIXELS + 50,
+            min_border_left=_LEFT_BORDER,
+        )
+        plot.ygrid.visible = False
+        plot.yaxis.update(ticker=[], axis_line_color=None)
+        self._source = models.ColumnDataSource(name="lifetime_bars")
+        self._rings = models.ColumnDataSource(name="lifetime_rings")
+        palette = [entry.colour for entry in _FATES]
+        colours = models.LinearColorMapper(palette, low=-0.5, high=len(palette) - 0.5)
+        box = {"left": "start", "right": "stop", "top": "top", "bottom": "bottom"}
+        fill = {"field": "fate", "transform": colours}
+        bars = plot.add_glyph(self._source, models.Quad(**box, fill_color=fill, line_color=None))
+        label = models.Text(x="left", y="row", text="label", text_color="#111111", x_offset=3)
+        label.update(text_baseline="middle", **LABEL_FONT)
+        plot.add_glyph(self._source, label)
+        ring = models.Quad(**box, fill_color=None, line_color=theme.SELECTED, line_width=2.5)
+        plot.add_glyph(self._rings, ring)
+        self.cursor = _add_cursor(plot)
+        add_event_tools(plot)
+        tooltips = [
+            ("Name", "@name"),
+            ("Size", "@size{custom}"),
+            ("Events", "@start{0,0} to @stop{0,0}"),
+        ]
+        hover = models.HoverTool(renderers=[bars], tooltips=tooltips, limit=2)
+        hover.update(formatters={"@size": bytes_hover()}, point_policy="follow_mouse")
+        plot.add_tools(hover)
+
+    def show(self, lives: Lives, first: int, stop: int, selection: list[int]) -> None:
+        """Draw what is live between two events: leaks, the selection, and then the largest."""
+        rows = np.flatnonzero((lives.start < stop) & (lives.stop > first))
+        self.left_out = max(len(rows) - MOST_BARS, 0)
+        selected = rows[np.isin(lives.id[rows], selection)][:MOST_BARS]
+        rows = np.union1d(rows[:MOST_BARS], selected)
+        rows = rows[np.lexsort((lives.id[rows], lives.start[rows]))]
+        count = max(len(rows), 8)
+        pixel = count / _BAR_PIXELS
+        row = np.argsort(lives.fate[rows], kind="stable")  # leaks are drawn last, and thicker
+        self._bars = bars = Lives(*(column[rows[row]] for column in lives))
+        half = np.maximum(0.42, np.where(bars.fate >= 2, 1.25, 0.3) * pixel)
+        self._row, self._slack = row + 0.5, max(0.5, 3 * pixel)
+        left = np.maximum(bars.start, first)
+        is_labelled = (np.minimum(bars.stop, stop) - left > (stop - first) / 6) & (pixel < 1 / 11)
+        names = [name or "(unnamed)" for name in bars.name]
+        box = {"start": bars.start * 1.0, "stop": bars.stop * 1.0}
+        box |= {"top": self._row - half, "bottom": self._row + half}
+        self._source.data = box | {
+            "fate": bars.fate.astype(np.uint8),
+            "name": names,
+            "size": bars.size * 1.0,
+            "left": left * 1.0,
+            "row": self._row,
+            "label": [
+                fitted(name, 24) * bool(fits) for name, fits in zip(names, is_labelled, strict=True)
+            ],
+        }
+        self._rings.data = {side: ends[np.isin(bars.id, selection)] for side, ends in box.items()}
+        self.figure.y_range.update(start=count + 2 * pixel, end=-2 * pixel)
+
+    def legend(self) -> list[LegendEntry]:
+        return [_FATES[fate] for fate in np.unique(self._bars.fate)]
+
+    def resource_at(self, x: float, y: float) -> list[int]:
+        """The id of the bar at a point, if any. Of thin bars near it, a leak wins."""
+        bars, distance = self._bars, np.abs(self._row - y)
+        near = np.flatnonzero((bars.start <= x) & (x < bars.stop) & (distance <= self._slack))
+        return bars.id[near[np.lexsort((distance[near], -bars.fate[near]))[:1]]].tolist()
+
+
+def _add_cursor(plot: Any) -> Any:
+    cursor = models.Span(location=0, dimension="height", line_color=theme.SELECTED, line_width=1.5)
+    plot.add_layout(cursor)
+    return cursor

@@ -1,0 +1,190 @@
+"""Aliased memory, pass by pass, with its hazards."""
+
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.layouts import column
+
+from dx12lab._errors import InputError
+from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.aliasing import MODELS, aliasing
+from dx12lab.heaps.labels import resource_labels
+from dx12lab.heaps.moments import describe_event
+from dx12lab.model.rows import positions, sum_by, take
+from dx12lab.plots.aliasing import AliasingPlot
+from dx12lab.plots.data_table import Column, RowTable
+from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.traits import Ids
+
+_MOST_ROWS = 300
+_COLUMNS = (
+    Column("event", "Event", "number", 40),
+    Column("pass", "Pass", width=140),
+    Column("kind", "Hazard", width=140),
+    Column("resource", "Resource", width=220),
+    Column("other", "In conflict with", width=220),
+)
+
+
+class AliasingView(View):
+    """A heap's offsets against the passes of a frame, with barriers, uses and hazards.
+
+    Click a hazard, on the plot or in the table, to see both of its resources.
+
+    Args:
+        capture: A Capture. Barriers and uses come from an event log or a Recorder.
+        model: "simple" or "advanced", as for `aliasing`.
+
+    Traits: `model`; `heap`, an id; `frame`; `hazard`, an id in `result` or -1; and `selection`,
+    a list of resource ids. `result` is the Dataset of `aliasing`.
+    """
+
+    model = traitlets.Enum(MODELS, "simple")
+    heap = traitlets.CInt(-1)
+    frame = traitlets.CInt(0)
+    hazard = traitlets.CInt(-1)
+    selection = Ids()
+
+    def __init__(self, capture: xr.Dataset, *, model: str = "simple") -> None:
+        result = aliasing(capture, model=model)
+        super().__init__()
+        self._capture, self.result, self.model = capture, result, model
+        frames = capture.get("event_frame", xr.zeros_like(capture["event"])).values
+        self._frames = np.maximum.accumulate(frames).clip(0)
+        self._plot, self._table = AliasingPlot(), RowTable("hazard_table", _COLUMNS)
+        self.figure, self._message = self._plot.figure, Words("line-height: 1.4")
+        self._is_moving = False
+        self._heap_control = ipywidgets.Dropdown(description="Heap", layout={"max_width": "420px"})
+        self._offer_heaps()
+        first = np.concatenate([result["hazard_event"].values, result["access_event"].values, [0]])
+        self.frame = self._frames[first[0]]
+        self._has_frames = bool(result.sizes["access"] and self._frames[-1] > self._frames[0])
+        self._list_hazards()
+        self._plot.show(result, self.heap)
+        self._show_frame()
+        controls = [
+            self._dropdown("model", "Model", MODELS),
+            self._bind("heap", self._heap_control),
+        ]
+        if self._has_frames:
+            controls.append(self._slider("frame", "Frame", self._frames[0], self._frames[-1]))
+        body = column(self.figure, self._table.model, sizing_mode="stretch_width")
+        self._assemble([controls], body, self._message)
+        self._wire()
+
+    def _wire(self) -> None:
+        self._react("model", self._judge)
+        self._react("heap", lambda: self._plot.show(self.result, self.heap), self._draw)
+        self._react("frame", self._show_frame)
+        self._react("hazard", self._show_hazard)
+        self._react("selection", self._draw)
+        self.figure.on_event(Tap, self._guarded(self._tapped))
+        self._table.source.selected.on_change("indices", self._guarded(self._row_picked))
+        for end in ("start", "end"):
+            self.figure.x_range.on_change(end, self._guarded(lambda attr, old, new: self._draw()))
+
+    def _judge(self) -> None:
+        self.hazard = -1
+        self.result = aliasing(self._capture, model=self.model)
+        self._list_hazards()
+        self._plot.show(self.result, self.heap)
+        self._draw()
+
+    def _offer_heaps(self) -> None:
+        """Those with hazards first, then those that save most, then the busiest."""
+        result, count = self.result, self.result.sizes["heap"]
+        of_placement = positions(result, "heap", result["placement_heap"])
+        faulty = take(of_placement, positions(result, "placement", result["hazard_placement"]))
+        is_first = np.isin(np.arange(count), faulty[:1])
+        keys = (sum_by(of_placement, 1, count), result["heap_saved_bytes"].values)
+        order = np.lexsort((*keys, sum_by(faulty, 1, count), is_first))[::-1][:_MOST_ROWS]
+        self._heap_control.options = [self._heap_option(at) for at in order] or [("none", -1)]
+        self.heap = self._heap_control.options[0][1]
+
+    def _heap_option(self, at: int) -> tuple[str, int]:
+        name, size = (self.result[f"heap_{field}"].values[at] for field in ("name", "size"))
+        return f"{name} ({format_bytes(size)})", int(self.result["heap"].values[at])
+
+    def _list_hazards(self) -> None:
+        result = self.result
+        self._answer.text = result.attrs["verdict"]
+        rows = {f: result[f"hazard_{f}"].values[:_MOST_ROWS] for f in ("event", "kind", "marker")}
+        marker = positions(result, "marker", rows["marker"])
+        for field in ("resource", "other"):
+            at = positions(result, "resource", result[f"hazard_{field}"].values[:_MOST_ROWS])
+            rows[field] = resource_labels(result, at)
+        rows["kind"] = [kind.replace("_", " ") for kind in rows["kind"]]
+        self._table.show(rows | {"pass": take(result["marker_name"].values, marker, "")})
+        table = self._table.model
+        table.height = 4 + table.row_height * (1 + min(result.sizes["hazard"], 6))
+        table.visible = result.sizes["hazard"] > 0
+
+    def _show_frame(self) -> None:
+        events = self._capture.sizes["event"]
+        first, stop = 0, events
+        if self._has_frames:
+            first, stop = np.searchsorted(self._frames, [self.frame, self.frame + 1]).tolist()
+        # Creating the resources can take far more events than using them.
+        busy = np.concatenate([self.result[f"{t}_event"].values for t in ("access", "hazard")])
+        busy = busy[(busy >= first) & (busy < stop)]
+        if len(busy):
+            markers = self.result["marker_event"].values
+            first = int(markers[markers >= first].min(initial=busy.min()))
+        first = max(min(first, events - 2), 0)
+        stop = max(stop, first + 2)
+        self._is_moving = True
+        self.figure.x_range.update(bounds=(0, max(events, 2)), start=first, end=stop)
+        self.figure.x_range.update(reset_start=first, reset_end=stop)
+        self._is_moving = False
+        self._draw()
+
+    def _show_hazard(self) -> None:
+        self._table.source.selected.indices = [self.hazard] * (0 <= self.hazard < _MOST_ROWS)
+        self._message.text = ""
+        if self.hazard == -1:
+            return
+        if not 0 <= self.hazard < self.result.sizes["hazard"]:
+            raise InputError(
+                f"There is no hazard {self.hazard}", remedy="Give an id from `result`."
+            )
+        hazard = self.result.isel(hazard=self.hazard)
+        event, placement = int(hazard["hazard_event"]), int(hazard["hazard_placement"])
+        if placement >= 0:
+            heap = int(self.result["placement_heap"].sel(placement=placement))
+            option = self._heap_option(int(positions(self.result, "heap", [heap])[0]))
+            if option not in self._heap_control.options:
+                self._heap_control.options = (*self._heap_control.options, option)
+            self.heap = heap
+        if not self.figure.x_range.start <= event < self.figure.x_range.end:
+            self.frame = self._frames[event]
+            self._show_frame()
+        both = (int(hazard["hazard_resource"]), int(hazard["hazard_other"]))
+        self.selection = dict.fromkeys(each for each in both if each >= 0)
+        where = describe_event(self._capture, event)
+        self._message.text = f"At {where}: {hazard['hazard_message'].item()}"
+
+    def _draw(self) -> None:
+        if self._is_moving:
+            return
+        self._plot.refresh(self.selection)
+        self._show_legend(self._plot.legend())
+        notes = [self._capture.attrs.get("simulated", "")]
+        if self._plot.left_out:
+            notes.insert(0, f"{counted(self._plot.left_out, 'small span')} not drawn: zoom in.")
+        if self.result.sizes["hazard"] > _MOST_ROWS:
+            notes.insert(0, f"The table lists the first {_MOST_ROWS} hazards.")
+        self._note.text = " ".join(filter(None, notes))
+
+    def _tapped(self, tap: Any) -> None:
+        if tap.x is not None and tap.y is not None:
+            self.hazard = self._plot.hazard_at(tap.x, tap.y)
+            if self.hazard < 0:
+                self.selection = self._plot.resources_at(tap.x, tap.y)
+
+    def _row_picked(self, attr: str, old: Any, new: Any) -> None:
+        if len(new):
+            self.hazard = new[0]

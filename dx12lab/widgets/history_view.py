@@ -1,0 +1,213 @@
+"""Memory through time, above a heap map of any moment."""
+
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.layouts import column
+
+from dx12lab._errors import check_choice
+from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.history import checked_history
+from dx12lab.heaps.lifetimes import lifetimes
+from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.owners import Owners, Patterns
+from dx12lab.heaps.snapshot import Moment, find_event
+from dx12lab.heaps.timeline import timeline
+from dx12lab.model.rows import is_recorded, positions, take
+from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.history import FootprintPlot, LifetimePlot, lives_of
+from dx12lab.plots.map_colours import COLOUR_BY, colouring
+from dx12lab.plots.map_layout import MapLayout
+from dx12lab.plots.theme import legend_html
+from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.traits import Ids
+
+_MOST_KEPT_ROWS = 12
+
+
+class HistoryView(View):
+    """The footprint over time with its markers, lifetime bars, and the heaps at one event.
+
+    Click the footprint or drag the slider to move through time; click a bar or a block to
+    follow one resource.
+
+    Args:
+        capture: An event log, a series of dumps, or any other Capture.
+        at: The moment to open: an event, a marker, "peak" or "last".
+        color_by: For the heap map: "owner", "kind" or "pool".
+        cycle, owners: As for `lifetimes`.
+
+    Traits: `event`; `events`, the first and last in view; `segment` ("" shows all); `color_by`;
+    and `selection`, a list of resource ids.
+    """
+
+    event = traitlets.CInt(0)
+    events = traitlets.Tuple(traitlets.CInt(), traitlets.CInt(), default_value=(0, 0))
+    segment = traitlets.Unicode()
+    color_by = traitlets.Enum(COLOUR_BY, "owner")
+    selection = Ids()
+
+    def __init__(
+        self,
+        capture: xr.Dataset,
+        *,
+        at: Moment = "peak",
+        color_by: str = "owner",
+        cycle: Patterns | None = None,
+        owners: Owners | None = None,
+    ) -> None:
+        check_choice("colouring", color_by, COLOUR_BY)
+        capture = checked_history(capture)
+        self._totals, found = timeline(capture), lifetimes(capture, cycle=cycle, owners=owners)
+        event, last = find_event(capture, at), capture.sizes["event"] - 1
+        super().__init__()
+        self._capture, self._owners, self._lives = capture, owners, lives_of(capture, found)
+        self.event, self.events, self.color_by = event, (0, last), color_by
+        self._answer.text = f"{self._totals.attrs['verdict']} {found.attrs['verdict']}"
+        self._footprint, self._map = FootprintPlot(), HeapMapPlot("history_map", most_height=400)
+        self._range = self._footprint.figure.x_range
+        self._range.update(end=last + 1, bounds=(0, last + 1), reset_start=0, reset_end=last + 1)
+        self._bars, self._now = LifetimePlot(self._range), Words("line-height: 1.4")
+        self._is_moving = False  # the range is being set, one end at a time
+        self._map_legend = ipywidgets.HTML()
+        self._map_legend.add_class("mathjax_ignore").add_class("tex2jax_ignore")
+        self.figure = column(self._footprint.figure, self._bars.figure, sizing_mode="stretch_width")
+        self._bars.figure.visible = self._map.figure.visible = is_recorded(capture, "map")
+        controls = self._controls(last)
+        self._colour()
+        self._show_segment()
+        self._assemble(controls, self.figure, self._now, self._map_legend, self._map.figure)
+        self._wire()
+
+    def _controls(self, last: int) -> list[list[Any]]:
+        names, kinds = (self._totals[f"segment_{field}"].values for field in ("name", "kind"))
+        segments = {"all": ""} | dict(zip(map(segment_title, names, kinds), names, strict=True))
+        memory = self._dropdown("segment", "Memory", segments)
+        memory.layout.display = None if len(names) > 1 else "none"
+        in_view = ipywidgets.IntRangeSlider(max=last, description="In view")
+        return [
+            [
+                self._bind("events", in_view, "420px"),
+                memory,
+                self._dropdown("color_by", "Colour the map by", COLOUR_BY),
+                self._button("Go to peak", self._go_to_peak),
+            ],
+            self._player("event", "Event", last),
+        ]
+
+    def _wire(self) -> None:
+        self._react("event", self._show_event)
+        self._react("events", self._move_window)
+        self._react("segment", self._show_segment)
+        self._react("color_by", self._colour, self._show_event)
+        self._react("selection", self._follow_selection)
+        self._footprint.figure.on_event(Tap, self._guarded(self._footprint_tapped))
+        self._bars.figure.on_event(Tap, self._guarded(self._bar_tapped))
+        self._map.figure.on_event(Tap, self._guarded(self._block_tapped))
+        for end in ("start", "end"):
+            self._range.on_change(end, self._guarded(self._window_moved))
+        for model, name in self._map.viewport:
+            model.on_change(name, self._guarded(lambda attr, old, new: self._map.refresh()))
+
+    def _colour(self) -> None:
+        self._colours = colouring(self._capture, self.color_by, self._owners)
+
+    def _show_segment(self) -> None:
+        capture, names = self._capture, self._totals["segment_name"].values
+        of_heap = take(names, positions(capture, "segment", capture["heap_segment"]), "")
+        self._heaps = of_heap == self.segment if self.segment else None
+        self._footprint.show(self._totals, self.segment)
+        self._show_window()
+        self._show_event()
+
+    def _show_window(self) -> None:
+        self._footprint.refresh()
+        self._bars.show(self._lives, *self._footprint.window(), self.selection)
+        self._show_legend([*self._footprint.legend(), *self._bars.legend()])
+        notes = []
+        if self._footprint.is_thinned:
+            notes.append("The curves are thinned, but keep every peak: narrow the range in view.")
+        if self._bars.left_out:
+            others = counted(self._bars.left_out, "smaller resource")
+            notes.append(f"There is no bar for {others} in this range.")
+        if self._capture.attrs.get("sampled"):
+            notes.append("Each event is a dump, so the ends of the bars are not exact.")
+        self._note.text = " ".join([*notes, self._capture.attrs.get("simulated", "")]).strip()
+
+    def _show_event(self) -> None:
+        capture = self._capture
+        event = find_event(capture, self.event)
+        self._footprint.cursor.location = self._bars.cursor.location = event
+        are_few = np.count_nonzero(capture["heap_kind"].values == "explicit") <= _MOST_KEPT_ROWS
+        layout = MapLayout(capture, event, heaps=self._heaps, keep_rows=bool(are_few))
+        self._map.show(layout, self._colours)
+        self._map.select(layout.blocks_of("resource", self.selection))
+        self._map_legend.value = legend_html(self._map.legend() if self._map.figure.visible else [])
+        heaps, placed = (
+            format_bytes(self._footprint.at(event, name)) for name in ("heap_bytes", "placed_bytes")
+        )
+        self._now.text = (
+            f"At {describe_event(self._totals, event)}: {heaps} of heaps, {placed} placed."
+            f"{self._describe_selection()}"
+        )
+
+    def _describe_selection(self) -> str:
+        at = positions(self._capture, "resource", self.selection[:1])
+        if not (at >= 0).any():
+            return ""
+        name, size, start, stop = (
+            self._capture[f"resource_{field}"].values[at[0]]
+            for field in ("name", "size", "start", "stop")
+        )
+        end = "the end" if stop == self._capture.sizes["event"] else f"event {stop:,}"
+        return (
+            f" Selected: {name or '(unnamed)'}, {format_bytes(size)}, live from "
+            f"{describe_event(self._totals, start)} to {end}."
+        )
+
+    def _follow_selection(self) -> None:
+        """Go to a moment at which the first selected resource exists."""
+        at = positions(self._capture, "resource", self.selection[:1])
+        for row in at[at >= 0]:
+            start, stop = (
+                self._capture[f"resource_{end}"].values[row] for end in ("start", "stop")
+            )
+            self.event = min(max(self.event, start), stop - 1) if start < stop else self.event
+        self._show_window()
+        self._show_event()
+
+    def _move_window(self) -> None:
+        first, last = self.events
+        if (first, last + 1) != self._footprint.window():
+            self._is_moving = True
+            self._range.update(start=first, end=last + 1)
+            self._is_moving = False
+        self._show_window()
+
+    def _window_moved(self, attr: str, old: Any, new: Any) -> None:
+        if not self._is_moving:
+            first, stop = self._footprint.window()
+            self.events = (first, stop - 1)
+
+    def _go_to_peak(self) -> None:
+        self.event = self._footprint.peak_event
+
+    def _footprint_tapped(self, tap: Any) -> None:
+        if tap.x is not None:
+            self.event = min(max(int(tap.x), 0), self._capture.sizes["event"] - 1)
+
+    def _bar_tapped(self, tap: Any) -> None:
+        if tap.x is not None and tap.y is not None:
+            self._footprint_tapped(tap)
+            self.selection = self._bars.resource_at(tap.x, tap.y)
+
+    def _block_tapped(self, tap: Any) -> None:
+        if tap.x is not None and tap.y is not None:
+            block = self._map.block_at(tap.x, tap.y)
+            at = self._map.layout.resource[[] if block is None else [block]]
+            self.selection = self._capture["resource"].values[at]
