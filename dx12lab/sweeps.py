@@ -3,10 +3,11 @@
 import inspect
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,11 @@ def _assembled(axes: Mapping[str, Axis], outcomes: list[Outcome]) -> xr.Dataset:
         fastpath=True,
     )
     coords = {name: axis.coordinate for name, axis in axes.items()} | {**first.coords.variables}
-    simulated = {key: value for key, value in first.attrs.items() if value}
-    return xr.Dataset(variables, coords, {"dx12lab_kind": "sweep", **simulated})
+    attrs = {"dx12lab_kind": "sweep"}
+    caveats = (re.split(r"(?<=\.) ", each.attrs.get("simulated", "")) for each in done.values())
+    if simulated := " ".join(dict.fromkeys(chain.from_iterable(caveats))).strip():
+        attrs["simulated"] = simulated
+    return xr.Dataset(variables, coords, attrs)
 
 
 def _stacked(

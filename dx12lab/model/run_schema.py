@@ -151,6 +151,7 @@ RUN = Schema(
         "simulated": "What was simulated or estimated, in words",
         "source": "Name of the file that the feedback was read from",
         "scene": "The name of the scene that the feedback was simulated from",
+        "feedback_parameters": "The options of that simulation, as JSON",
         "parameters": "The options of `stream`, as JSON",
     },
     version=1,

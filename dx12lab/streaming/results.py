@@ -50,6 +50,7 @@ def build_run(
         attrs={
             "simulated": _assumptions(feedback, settings, bool(estimated.any())),
             "source": feedback.attrs.get("source"),
+            "feedback_parameters": feedback.attrs.get("parameters"),
             "scene": feedback.attrs.get("scene"),
             "parameters": json.dumps(parameters),
         },
@@ -161,8 +162,8 @@ def _assumptions(feedback: xr.Dataset, settings: Settings, tails_estimated: bool
     origin = "simulated" if "simulated" in feedback.attrs else "recorded"
     sentences = [f"A simulated streamer, driven by {origin} feedback."]
     if settings.storage:
-        label = PRESETS[settings.storage].label
-        sentences.append(f"The {label} preset holds typical figures, not measurements.")
+        sentences.append(f"Storage is a typical {PRESETS[settings.storage].label}.")
+        sentences.append("A preset holds round figures, not measurements.")
     if tails_estimated:
         sentences.append("The size of the packed tails is an estimate; a driver chooses it.")
     return " ".join(sentences)

@@ -1,5 +1,7 @@
 """A Run, and one of its frames, in words."""
 
+import json
+
 import xarray as xr
 
 from dx12lab._units import counted, format_bytes
@@ -16,7 +18,10 @@ _NOW = {
 
 def run_verdict(run: xr.Dataset) -> str:
     """Whether the pool is large enough, what the blur is due to, and what streaming saves."""
-    return " ".join((_pool_sentence(run), _blur_sentence(run), _memory_sentence(run)))
+    sentences = [_pool_sentence(run), _blur_sentence(run), _memory_sentence(run)]
+    if (bias := _bias(run)) > 0:
+        sentences.insert(0, f"With the bias, wanted tiles are {_coarser(bias)}.")
+    return " ".join(sentences)
 
 
 def frame_verdict(run: xr.Dataset, frame: int) -> str:
@@ -25,6 +30,8 @@ def frame_verdict(run: xr.Dataset, frame: int) -> str:
     def value(name: str) -> int:
         return int(run[f"frame_{name}"].values[frame])
 
+    if not value("missing") and (bias := _bias(run)) > 0:
+        return f"Limited by the bias: no tile is missing, but they are {_coarser(bias)}."
     if not value("wanted"):
         return "Sharp: the packed tails hold all that this frame wants."
     if not value("missing"):
@@ -37,7 +44,7 @@ def frame_verdict(run: xr.Dataset, frame: int) -> str:
     )
     if value("shortage"):
         text += f" The pool is {format_bytes(value('shortage') * TILE_BYTES)} too small."
-    if value("time_to_sharp") > 0:
+    elif value("time_to_sharp") > 0:
         text += f" Caught up in {counted(value('time_to_sharp'), 'frame')}."
     return text
 
@@ -47,6 +54,17 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "under 0.1%"
     return "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def _bias(run: xr.Dataset) -> int:
+    try:
+        return int(json.loads(run.attrs["parameters"])["bias"])
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):  # edited by hand
+        return 0
+
+
+def _coarser(bias: int) -> str:
+    return f"{counted(bias, 'mip')} coarser than the feedback asks"
 
 
 def _pool_sentence(run: xr.Dataset) -> str:
@@ -61,7 +79,7 @@ def _pool_sentence(run: xr.Dataset) -> str:
 def _blur_sentence(run: xr.Dataset) -> str:
     cause = run["limited_by"].item()
     if cause == "nothing":
-        return "Every frame is sharp."
+        return "No wanted tile is ever missing."
     blur = (
         f"Of the wanted tiles, {percent(float(run['missing_share']))} are missing, "
         f"mainly because of {_BLAMED[cause]}"

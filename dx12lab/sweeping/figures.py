@@ -8,22 +8,8 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError
-from dx12lab.model.capture_schema import CAPTURE
-from dx12lab.model.rows import positions, running_total
-from dx12lab.model.schema import Schema, byte_count, integer
 
-CAPTURE_FIGURES = Schema(
-    "figures",
-    (),
-    variables=(
-        byte_count("peak_heap_bytes", "The most heap bytes at one event"),
-        byte_count("final_heap_bytes", "Heap bytes at the last event"),
-        integer("peak_heap_count", "The most heaps at one event"),
-        integer("heaps_created", "Heaps that ever existed, committed ones included"),
-        integer("moves", "Placements that were copied from another"),
-        byte_count("bytes_moved", "Size of those placements"),
-    ),
-)
+_NOT_FIGURES = ("dx12lab_schema", "heap_tier", "sampled", "snapshot_of", "room_heap", "room_offset")
 _CURVES = ("wanted", "resident", "missing", "loaded", "evicted", "heap_bytes")
 
 
@@ -55,32 +41,15 @@ def _figures_of(result: Any) -> xr.Dataset:
         figures |= {name: result.variables[name] for name in (f"frame_{n}" for n in _CURVES)}
         figures["frame"] = result.variables["frame"]
     elif kind == "capture":
-        figures = _capture_figures(result) | figures
+        # `replay` and `defragment` state theirs as attributes.
+        figures |= {
+            name: _single(name, value)
+            for name, value in result.attrs.items()
+            if name not in _NOT_FIGURES and (isinstance(value, numbers.Real) or name == "ended")
+        }
     if "verdict" in result.attrs:
         figures["verdict"] = _single("verdict", result.attrs["verdict"])
     return xr.Dataset(figures, attrs={"simulated": result.attrs.get("simulated", "")})
-
-
-def _capture_figures(capture: xr.Dataset) -> dict[Any, xr.Variable]:
-    start, stop, size = (capture[f"heap_{name}"].values for name in ("start", "stop", "size"))
-    heap_bytes = running_total(start, stop, size, capture.sizes["event"])
-    is_copy = positions(capture, "placement", capture["placement_source"]) >= 0
-    values = {
-        "peak_heap_bytes": heap_bytes.max(),
-        "final_heap_bytes": heap_bytes[-1],
-        "peak_heap_count": running_total(start, stop, 1, capture.sizes["event"]).max(),
-        "heaps_created": len(size),
-        "moves": np.count_nonzero(is_copy),
-        "bytes_moved": capture["placement_size"].values[is_copy].sum(),
-    }
-    # `replay` and `defragment` state figures of their own as attributes.
-    stated = {
-        name: _single(name, value)
-        for name, value in capture.attrs.items()
-        if isinstance(value, numbers.Real)
-        and name not in (*values, *CAPTURE.attributes, "dx12lab_schema")
-    }
-    return {name: CAPTURE_FIGURES.variable(name, each) for name, each in values.items()} | stated
 
 
 def _single(name: str, value: Any) -> xr.Variable:

@@ -13,7 +13,7 @@ from dx12lab.sweeping.grid import NONE_IS
 
 # A value this close to the best one counts as no worse.
 TOLERANCE = 0.01
-_MORE_IS_BETTER = ("sharp_share", "capacity", "bytes_freed", "bytes_recovered", "heaps_released")
+_MORE_IS_BETTER = ("sharp_share", "capacity", "released_bytes", "heaps_released")
 
 
 def options_of(result: xr.Dataset) -> list[str]:
@@ -27,8 +27,9 @@ def figures_of(result: xr.Dataset) -> list[str]:
         for name, each in result.data_vars.items()
         if each.dims == result["error"].dims and each.dtype.kind in "iuf"
     ]
-    moved = "moves" in names and (result["moves"] > 0).any()
-    telling = ("missing_share", "final_heap_bytes" if moved else "peak_heap_bytes")
+    telling = ["missing_share", "released_bytes", "peak_heap_bytes"]
+    if "failures" in names and (result["failures"] > 0).any():
+        telling.insert(0, "failures")  # memory that is saved by refusing requests is no saving
     first = next((name for name in telling if name in names), None)
     return sorted(names, key=lambda name: name != first)
 

@@ -1,5 +1,6 @@
 """`stream` against the slow model, and the rules that any streamer must keep."""
 
+from collections import Counter
 from dataclasses import dataclass
 from unittest import mock
 
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 import dx12lab
 from dx12lab.model import frames as frames_module
 from dx12lab.model.feedback_schema import build_feedback
+from dx12lab.streaming.layout import run_layout
+from dx12lab.streaming.moment import STATES, Moment
 from tests.streaming.builders import TILE
 from tests.streaming.slow_model import TILE_SHAPES, SlowStreamer, Tiles
 
@@ -184,3 +187,23 @@ def test_the_capture_holds_the_same_heaps_and_tiles(case):
             for offset in range(first, first + size, TILE)
         ]
         assert len(set(cells)) == len(cells)
+
+
+@settings(max_examples=30)
+@given(cases)
+def test_a_moment_agrees_with_the_totals(case):
+    run = case.run()
+    layout = run_layout(run)
+    for frame in range(0, len(case.frames), 7):
+        moment, totals = Moment(run, layout, frame, case.feedback()), run.isel(frame=frame)
+        grids = [each for t in range(len(case.textures)) for each in moment.tile_states(t)]
+        tiles = Counter(STATES[code] for grid in grids for code in grid.ravel())
+        slots = Counter(STATES[code] for code in moment.slot_states().ravel())
+        assert len(moment.wanted_tiles) == totals["frame_wanted"]
+        assert tiles["resident"] == totals["frame_wanted"] - totals["frame_missing"]
+        assert tiles["resident"] + tiles["idle"] == totals["frame_resident"]
+        assert tiles["waiting"] == totals["frame_missing"] - totals["frame_late_latency"]
+        assert all(slots[state] == tiles[state] for state in ("resident", "idle", "loading"))
+        existing = slots.total() - slots["absent"]
+        assert existing * TILE == totals["frame_heap_bytes"]
+        assert (existing - slots["free"]) * TILE == totals["frame_used_bytes"]

@@ -27,6 +27,7 @@ def test_a_bias_of_one_makes_it_fit():
     run = dx12lab.stream(steady((0, 30)), pool_bytes=129 * TILE, bias=1)
     assert (run["frame_wanted"][-1], run["shortage"], run["frame_missing"][-1]) == (85, 0, 0)
     assert "fits the pool" in run.attrs["verdict"]
+    assert frame_verdict(run, 29).startswith("Limited by the bias")
 
 
 @pytest.mark.parametrize(("loads", "sharp_at"), [(32, 13), (64, 8)])

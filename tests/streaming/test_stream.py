@@ -109,7 +109,7 @@ def test_storage_paces_the_loads(options, first_frames):
 def test_presets_are_labelled_and_ordered():
     runs = [stream(steady((0, 100)), storage=name) for name in ("nvme", "sata_ssd", "hdd")]
     assert [int(run["time_to_sharp"]) for run in runs] == [3, 7, 85]
-    assert "hard disk preset holds typical figures" in runs[2].attrs["simulated"]
+    assert "a typical hard disk. A preset holds round figures" in runs[2].attrs["simulated"]
     assert json.loads(runs[2].attrs["parameters"])["latency"] == 6
 
 

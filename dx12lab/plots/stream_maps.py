@@ -1,0 +1,156 @@
+"""One frame of a Run: wanted and resident mips, tiles by state, and the pool's slots."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from bokeh import models
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.plots import theme
+from dx12lab.plots.mips import UNSAMPLED, bare_figure, mip_colour
+from dx12lab.plots.theme import FONT, INK, LegendEntry, new_figure
+from dx12lab.streaming.moment import STATES, Codes, Moment
+
+_STATE_LOOKS = {
+    "absent": LegendEntry("not wanted", UNSAMPLED),
+    "resident": LegendEntry("resident", theme.BLUE),
+    "idle": LegendEntry("resident, not wanted", "#a9cfe8"),
+    "loading": LegendEntry("on its way", theme.ORANGE),
+    "waiting": LegendEntry("waiting", theme.RED),
+    "tail": LegendEntry("packed tail", theme.GREY),
+    "retiring": LegendEntry("evicted, frames in flight", theme.WINE),
+    "free": LegendEntry("free slot", theme.FADED),
+}
+_MAP_HEIGHT = 250
+_TILES_ASPECT = 1.75
+
+
+class CodeImages:
+    """A figure of byte images, whose values have a colour and a label each."""
+
+    def __init__(self, plot: Any) -> None:
+        self.figure = plot
+        self._source = models.ColumnDataSource(name=f"{plot.name}_images")
+        self._colours = models.LinearColorMapper([UNSAMPLED], low=-0.5, high_color=UNSAMPLED)
+        self._labels = models.ColumnDataSource({"label": []})
+        glyph = models.Image(image="image", x="x", y="y", dw="dw", dh="dh")
+        glyph.update(color_mapper=self._colours)
+        label = models.CustomJSHover(
+            args={"labels": self._labels}, code="return labels.data.label[value] ?? 'not sampled'"
+        )
+        plot.add_tools(
+            models.HoverTool(
+                renderers=[plot.add_glyph(self._source, glyph)],
+                tooltips="@image{custom}",
+                formatters={"@image": label},
+            )
+        )
+
+    def set_codes(self, entries: Sequence[LegendEntry]) -> None:
+        self._colours.update(palette=[each.colour for each in entries], high=len(entries) - 0.5)
+        self._labels.data = {"label": [each.label for each in entries]}
+
+    def show(self, title: str, images: Mapping[tuple[float, float], Codes]) -> None:
+        """Images by their top left corners, with one unit for each cell and y downwards."""
+        self.figure.title.text.text = title
+        self._source.data = {
+            "image": [np.ascontiguousarray(each) for each in images.values()],
+            "x": [x for x, _ in images],
+            "y": [y for _, y in images],
+            "dw": [each.shape[1] for each in images.values()],
+            "dh": [each.shape[0] for each in images.values()],
+        }
+
+
+class TextureMaps:
+    """For one texture: the mips wanted, the mips resident, and the tiles of each mip."""
+
+    def __init__(self) -> None:
+        self.wanted, self.resident = _map("stream_wanted", 1), _map("stream_resident", 1)
+        self.tiles = _map("stream_tiles", _TILES_ASPECT)
+        self.tiles.set_codes([_STATE_LOOKS[state] for state in STATES])
+        self._captions = models.ColumnDataSource()
+        text = models.Text(x="x", y="y", text="text", text_color=INK, text_font={"value": FONT})
+        text.update(text_baseline="top", text_font_size="11px", x_offset=3)
+        self.tiles.figure.add_glyph(self._captions, text)
+        self.mip_legend: list[LegendEntry] = []
+
+    def show(self, moment: Moment, texture: int) -> None:
+        streamed = int(moment.layout.streamed_mips[texture])
+        if len(self.mip_legend) != streamed + 1:
+            self.mip_legend = _mip_legend(streamed)
+            self.wanted.set_codes(self.mip_legend)
+            self.resident.set_codes(self.mip_legend)
+        wanted = moment.wanted_map(texture)
+        wanted = np.where(wanted == NOT_SAMPLED, wanted, np.minimum(wanted, streamed))
+        self.wanted.show("Mip wanted", {(0, 0): wanted})
+        self.resident.show("Mip resident", {(0, 0): moment.resident_map(texture)})
+        rows, columns = wanted.shape
+        for each in (self.wanted, self.resident):
+            each.figure.x_range.end, each.figure.y_range.start = columns, rows
+        self._show_tiles(moment, texture, rows, columns)
+
+    def _show_tiles(self, moment: Moment, texture: int, rows: int, columns: int) -> None:
+        pyramid = _pyramid(moment.tile_states(texture))
+        name = moment.run["texture_name"].values[texture][:28]
+        self.tiles.show(f"Tiles of {name}: {'mip 0 first' if pyramid else 'all tail'}", pyramid)
+        self.tiles.figure.x_range.end = columns * _TILES_ASPECT
+        self.tiles.figure.y_range.start = max(
+            [rows, *(y + len(g) for (_, y), g in pyramid.items())]
+        )
+        coarser = list(pyramid.items())[1:5]
+        self._captions.data = {
+            "x": [x + grid.shape[1] for (x, _), grid in coarser],
+            "y": [y for (_, y), _ in coarser],
+            "text": [f"mip {mip}" for mip in range(1, len(coarser) + 1)],
+        }
+
+
+class PoolMap(CodeImages):
+    """A row for each tile heap, and a cell for each slot."""
+
+    def __init__(self) -> None:
+        ranges = {"x_range": models.Range1d(0, 1), "y_range": models.Range1d(1, 0)}
+        super().__init__(new_figure("stream_pool", title=" ", y_label="Heap", height=120, **ranges))
+        self.figure.xaxis.visible = self.figure.grid.visible = False
+        self.figure.yaxis.ticker = models.BasicTicker(min_interval=1, desired_num_ticks=4)
+        looks = _STATE_LOOKS | {"absent": LegendEntry("no heap", "#00000000")}
+        self.set_codes([looks[state] for state in STATES])
+
+    def show_slots(self, moment: Moment) -> None:
+        run, slots = moment.run, moment.slot_states()
+        used, spent = (
+            run[f"frame_{name}_bytes"].sel(frame=moment.frame) for name in ("used", "heap")
+        )
+        heaps = counted(-(-int(spent) // (slots.shape[1] * TILE_BYTES)), "heap")
+        title = f"The pool: tiles take {format_bytes(used)} of {format_bytes(spent)} in {heaps}"
+        self.show(title, {(0, -0.5): slots})
+        self.figure.x_range.end = slots.shape[1]
+        self.figure.y_range.update(start=len(slots) - 0.5, end=-0.5)
+
+
+def state_legend(*, knows_wanted: bool) -> list[LegendEntry]:
+    return [_STATE_LOOKS[state] for state in STATES[1:] if knows_wanted or state != "idle"]
+
+
+def _map(name: str, aspect: float) -> CodeImages:
+    plot = bare_figure(name, " ", round(_MAP_HEIGHT * aspect), _MAP_HEIGHT)
+    plot.styles = {"flex": "none"}
+    return CodeImages(plot)
+
+
+def _mip_legend(streamed: int) -> list[LegendEntry]:
+    mips = [LegendEntry(f"mip {mip}", mip_colour(mip)) for mip in range(streamed)]
+    return [*mips, _STATE_LOOKS["tail"]._replace(label="the tail")]
+
+
+def _pyramid(grids: list[Codes]) -> dict[tuple[float, float], Codes]:
+    """Mip 0, and the others one below another on its right."""
+    placed, y = {(0.0, 0.0): grids[0]} if grids else {}, 0.0
+    for grid in grids[1:]:
+        placed[1.03 * grids[0].shape[1], y] = grid
+        y += len(grid) + 0.012 * len(grids[0])
+    return placed

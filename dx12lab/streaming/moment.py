@@ -1,0 +1,140 @@
+"""One frame of a Run, tile by tile and slot by slot."""
+
+import json
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts
+from dx12lab.model.rows import Integers, Mask
+from dx12lab.streaming.layout import TileLayout
+from dx12lab.streaming.residency import cell_shape, clamp_map, resident_tiles, tiles_under_cells
+
+Codes = NDArray[np.uint8]
+
+STATES = ("absent", "resident", "idle", "loading", "waiting", "tail", "retiring", "free")
+ABSENT, RESIDENT, IDLE, LOADING, WAITING, TAIL, RETIRING, FREE = range(len(STATES))
+
+
+class Moment:
+    """The frame with this number. Textures are given by position.
+
+    A Run does not hold which tiles were wanted. Without its `feedback`, no tile is known to be
+    idle, and one is known to wait only if it was loaded later.
+    """
+
+    def __init__(
+        self, run: xr.Dataset, layout: TileLayout, frame: int, feedback: xr.Dataset | None = None
+    ) -> None:
+        self.run, self.layout, self.frame, self.feedback = run, layout, frame, feedback
+        self._resident = resident_tiles(run, frame)
+
+    def resident_map(self, texture: int) -> Codes:
+        return clamp_map(self.run, self.layout, texture, self._resident)
+
+    def wanted_map(self, texture: int) -> Codes:
+        """The finest mip wanted in each cell of the residency map, after the bias; else 255."""
+        blank = np.full(cell_shape(self.run, self.layout, texture), NOT_SAMPLED, np.uint8)
+        return self._wanted_maps.get(texture, blank)
+
+    def tile_states(self, texture: int) -> list[Codes]:
+        """For each streamed mip, its tiles' positions in STATES, as (y, x)."""
+        layout = self.layout
+        first, end = layout.first[texture, [0, -1]]
+        states = np.full(end - first, ABSENT, np.uint8)
+        waiting = self._tiles(self._between("wanted", "requested"))
+        for state, tiles in (
+            (WAITING, waiting if self.feedback is None else self.wanted_tiles),
+            (LOADING, self._tiles(self._between("requested", "start"))),
+            (RESIDENT, self._resident),
+            (IDLE, self._resident[self._is_idle(self._resident)]),
+        ):
+            states[tiles[(first <= tiles) & (tiles < end)] - first] = state
+        by_mip = np.split(states, layout.first[texture, 1:] - first)
+        return [
+            by_mip[mip].reshape(layout.rows[texture, mip], layout.columns[texture, mip])
+            for mip in range(layout.streamed_mips[texture])
+        ]
+
+    def slot_states(self) -> Codes:
+        """Positions in STATES as (heap, slot), for all heaps that the run ever has."""
+        run, slot = self.run, self.run["mapping_slot"].values
+        per_heap, tails = int(run["tiles_per_heap"]), int(run["texture_tail_tiles"].sum())
+        heaps = -(-max(slot.max(initial=0) + 1, tails) // per_heap)
+        limit = heaps * per_heap if run["capacity"] < 0 else tails + int(run["capacity"])
+        states = np.full((heaps, min(per_heap, limit)), FREE, np.uint8)
+        flat, resident = states.reshape(-1), self._between("start", "stop")
+        flat[:tails] = TAIL
+        flat[slot[self._between("requested", "start")]] = LOADING
+        flat[slot[resident]] = np.where(self._is_idle(self._tiles(resident)), IDLE, RESIDENT)
+        flat[slot[self._between("stop", "freed")]] = RETIRING
+        states[(states == FREE).all(1)] = ABSENT
+        flat[limit:] = ABSENT
+        return states
+
+    def busiest_texture(self) -> int:
+        """The texture with the most wanted tiles or, without feedback, the most resident ones."""
+        tiles = self._resident if self.feedback is None else self.wanted_tiles
+        return int(np.bincount(self.layout.locate(tiles)[0], minlength=1).argmax())
+
+    @cached_property
+    def wanted_tiles(self) -> Integers:
+        """The numbers of the wanted tiles, in order."""
+        found = [
+            tiles_under_cells(self.layout, texture, mip)[cells <= mip]
+            for texture, cells in self._wanted_maps.items()
+            for mip in range(cells.min(), self.layout.streamed_mips[texture])
+        ]
+        return np.unique(np.concatenate([np.zeros(0, np.int64), *found]))
+
+    @cached_property
+    def _wanted_maps(self) -> dict[int, Codes]:
+        """Of the textures whose last report has any sampled region."""
+        feedback, maps = self.feedback, {}
+        if feedback is None:
+            return {}
+        bias = json.loads(self.run.attrs["parameters"])["bias"]
+        rows, starts = _last_reports(feedback, self.frame), region_starts(feedback)
+        width, height, mips = (
+            feedback[f"texture_{name}"].values for name in ("map_width", "map_height", "mips")
+        )
+        for row in np.unique(rows[rows >= 0]):
+            values = feedback.variables["min_mip"][row].values
+            for texture in np.flatnonzero(rows == row).tolist():
+                cells = values[starts[texture] :][: width[texture] * height[texture]]
+                if cells.min() < NOT_SAMPLED:
+                    cells = self._by_tile(cells.reshape(height[texture], -1), texture)
+                    last = mips[texture] - 1
+                    biased = np.clip(np.minimum(cells, last) + bias, 0, last)
+                    maps[texture] = np.where(cells == NOT_SAMPLED, cells, biased).astype(np.uint8)
+        return maps
+
+    def _by_tile(self, cells: Codes, texture: int) -> Codes:
+        """A map of regions as a map of mip 0 tiles, whichever are the larger."""
+        tile = self.layout.tile_height[texture], self.layout.tile_width[texture]
+        counts = cell_shape(self.run, self.layout, texture)
+        for axis, side in enumerate(("height", "width")):
+            region = self.run.variables[f"texture_region_{side}"].values[texture]
+            cells = np.minimum.reduceat(cells, np.arange(counts[axis]) * tile[axis] // region, axis)
+        return cells
+
+    def _is_idle(self, resident: Integers) -> Mask:
+        return ~np.isin(resident, self.wanted_tiles) & (self.feedback is not None)
+
+    def _between(self, first: str, end: str) -> Mask:
+        since, until = (self.run.variables[f"mapping_{name}"].values for name in (first, end))
+        return (since <= self.frame) & (self.frame < until)
+
+    def _tiles(self, rows: Mask) -> Integers:
+        return self.run.variables["mapping_tile"].values[rows]
+
+
+def _last_reports(feedback: xr.Dataset, frame: int) -> Integers:
+    """For each texture, the position of its last report up to this frame; -1 if there is none."""
+    count = int(np.searchsorted(feedback["frame"].values, frame, side="right"))
+    if "reported" not in feedback:
+        return np.full(feedback.sizes["texture"], count - 1)
+    reported = feedback.variables["reported"][:count].values
+    return np.where(reported.any(0), count - 1 - reported[::-1].argmax(0), -1)

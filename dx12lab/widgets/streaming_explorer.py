@@ -1,0 +1,261 @@
+"""Streaming, frame by frame: the blur, the tiles behind it, and sliders for the settings."""
+
+import io
+import json
+from typing import Any
+
+import ipywidgets
+import PIL.Image
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.layouts import column, row
+from bokeh.models.widgets import Div
+
+from dx12lab._errors import InputError
+from dx12lab._units import MIB, counted, format_bytes, parse_size
+from dx12lab.feedback.settings import Settings, as_scene, scene_of
+from dx12lab.model.feedback_schema import find_texture
+from dx12lab.model.texture import check_whole
+from dx12lab.model.validation import require
+from dx12lab.plots.mips import wrapping_row
+from dx12lab.plots.stream_maps import PoolMap, TextureMaps, state_legend
+from dx12lab.plots.stream_totals import CAUSE_LEGEND, MEMORY_LEGEND, TotalsPlot
+from dx12lab.plots.theme import legend_html
+from dx12lab.streaming.layout import run_layout
+from dx12lab.streaming.moment import Moment
+from dx12lab.streaming.stream import stream
+from dx12lab.streaming.verdict import frame_verdict, percent
+from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.ladder import Ladder
+
+_SLIDING = ("pool_bytes", "latency", "bandwidth", "evict_after", "bias")
+# Feedback up to this size is read once, and streamed again while a slider is still held.
+_QUICK_BYTES = 256 * MIB
+_CAPTION = "font-weight: bold; font-size: 12px; line-height: 1.6"
+
+
+class _Bytes(traitlets.Int):
+    """A size such as "256 MiB" or "400 MiB/s", or None for no limit."""
+
+    def __init__(self) -> None:
+        super().__init__(None, allow_none=True)
+
+    def validate(self, obj: Any, value: Any) -> int:
+        return parse_size(value.removesuffix("/s") if isinstance(value, str) else value)
+
+
+class StreamingExplorer(View):
+    """The frame as streaming leaves it, beside the ideal one, and the tiles and slots behind it.
+
+    Args:
+        data: A Feedback, which is streamed again as the sliders move; or a Run, shown as it is.
+        scene: The Scene that the feedback was simulated from. A built-in one is found by itself.
+            Without one, there is everything but the two pictures.
+        frame: The number of the frame to open; by default, the blurriest after the start.
+        texture: The id or name of the texture to map; by default, the busiest in each frame.
+        options: For `stream`.
+
+    Traits: `frame`, `texture` (an id, or -1 for the busiest), `mark_blur`, and the options
+    `pool_bytes`, `latency`, `bandwidth`, `evict_after` and `bias`. `run` is the Run on show.
+    """
+
+    frame = traitlets.CInt(0)
+    texture = traitlets.CInt(-1)
+    mark_blur = traitlets.Bool(False)
+    pool_bytes = _Bytes()
+    latency = traitlets.CInt(3)
+    bandwidth = _Bytes()
+    evict_after = traitlets.CInt(None, allow_none=True)
+    bias = traitlets.CInt(0)
+
+    def __init__(
+        self,
+        data: xr.Dataset,
+        *,
+        scene: Any = None,
+        frame: int | None = None,
+        texture: int | str | None = None,
+        **options: Any,
+    ) -> None:
+        self._feedback, self.run = _first_run(data, options)
+        self._tile_layout, self._options = run_layout(self.run), options
+        self._pictures = _pictures_of(self.run, scene)
+        frames = self.run["frame"].values
+        frame = _blurriest(self.run) if frame is None else frame
+        frame = check_whole("frame", frame, frames[0], frames[-1])
+        chosen = -1 if texture is None else self.run["texture"][find_texture(self.run, texture)]
+        super().__init__()
+        self.frame, self.texture = frame, chosen
+        if self._feedback is not None:
+            used = json.loads(self.run.attrs["parameters"])
+            for name in _SLIDING:
+                setattr(self, name, used[name])
+        self._maps, self._pool, self._totals = TextureMaps(), PoolMap(), TotalsPlot()
+        self.figure = self._lay_out()
+        self._panels = [_Panel("stream-picture"), _Panel("ideal-picture")] if self._pictures else []
+        self._show_run()
+        pictures = ipywidgets.HBox(self._panels, layout={"grid_gap": "6px"})
+        self._assemble(self._controls(), pictures, self.figure)
+        self._react(_SLIDING, self._stream_again, self._show_run)
+        self._react("frame", self._show_frame)
+        self._react("texture", self._show_texture)
+        self._react("mark_blur", self._show_pictures)
+        for plot in (self._totals.tiles, self._totals.memory):
+            plot.on_event(Tap, self._guarded(self._seek))
+
+    def _lay_out(self) -> Any:
+        maps, totals = self._maps, self._totals
+        self._mip_key = _key([])
+        shown = [maps.wanted] * (self._feedback is not None) + [maps.resident, maps.tiles]
+        return column(
+            wrapping_row(*(each.figure for each in shown)),
+            self._mip_key,
+            _key(state_legend(knows_wanted=self._feedback is not None)),
+            self._pool.figure,
+            row(totals.tiles, totals.memory, sizing_mode="stretch_width"),
+            _key([*CAUSE_LEGEND, *MEMORY_LEGEND]),
+            sizing_mode="stretch_width",
+        )
+
+    def _controls(self) -> list[list[Any]]:
+        run, frames = self.run, self.run["frame"].values
+        play, slider = self._player("frame", "Frame", int(frames[-1]), interval=120)
+        play.min = slider.min = int(frames[0])
+        names = zip(run["texture_name"].values, run["texture"].values.tolist(), strict=True)
+        shown = [self._dropdown("texture", "Texture", [("the busiest", -1), *names], "220px")]
+        if self._pictures:
+            box = ipywidgets.Checkbox(description="Mark blur", indent=False)
+            shown.append(self._bind("mark_blur", box))
+        return [[play, slider, *shown], [] if self._feedback is None else self._sliders()]
+
+    def _sliders(self) -> list[Any]:
+        least, need = int(self.run["tail_bytes"]), int(self.run["needed_bytes"])
+        sizes = [step * (MIB // 4) << power for power in range(24) for step in (4, 5, 6, 7)]
+        pools = [size for size in sizes if max(least, need // 16) <= size <= max(6 * need, MIB)]
+        rates = [MIB << power for power in range(13)]
+        delays = (0, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
+        sliders = [
+            self._ladder("pool_bytes", Ladder("Pool", pools, format_bytes, "no limit")),
+            self._ladder("bandwidth", Ladder("Bandwidth", rates, _per_second, "no limit")),
+            self._ladder("evict_after", Ladder("Evict after", delays, _frames, "never")),
+            self._slider("latency", "Latency (frames)", 0, max(30, self.latency)),
+            self._slider("bias", "Bias (mips)", min(-2, self.bias), max(4, self.bias)),
+        ]
+        for slider in sliders:
+            slider.layout.width = "330px"
+            slider.continuous_update = _is_quick(self._feedback)
+        return sliders
+
+    def _ladder(self, trait: str, ladder: Ladder) -> Ladder:
+        ladder.add_class(f"dx12lab-{trait.replace('_', '-')}")
+        self._links.append(traitlets.link((self, trait), (ladder, "amount")))
+        return ladder
+
+    def _stream_again(self) -> None:
+        if self._feedback is None:
+            raise InputError("A Run cannot be streamed again", remedy="Open its feedback instead.")
+        # A preset is already in the traits, where None means no limit and not the preset's.
+        options = self._options | {name: getattr(self, name) for name in _SLIDING}
+        if self.bandwidth is None and options.get("storage"):
+            staging = json.loads(self.run.attrs["parameters"])["staging_bytes"]
+            options |= {"storage": None, "staging_bytes": staging}
+        self.run = stream(self._feedback, **options)
+
+    def _show_run(self) -> None:
+        self._totals.show(self.run)
+        about = [self.run.attrs.get(name, "") for name in ("verdict", "simulated")]
+        if self._feedback is None:
+            about.append("Open its feedback instead to see wanted tiles and to change settings.")
+        self._note.text = "Over all frames: " + " ".join(about)
+        self._show_frame()
+
+    def _show_frame(self) -> None:
+        frames = self.run["frame"].values
+        frame = check_whole("frame", self.frame, frames[0], frames[-1])
+        self._moment = Moment(self.run, self._tile_layout, frame, self._feedback)
+        self._answer.text = f"Frame {frame}. {frame_verdict(self.run, frame - frames[0])}"
+        self._totals.point_at(frame)
+        self._pool.show_slots(self._moment)
+        self._show_texture()
+        self._show_pictures()
+
+    def _show_texture(self) -> None:
+        moment, is_chosen = self._moment, self.texture >= 0
+        at = find_texture(self.run, self.texture) if is_chosen else moment.busiest_texture()
+        self._maps.show(moment, at)
+        self._mip_key.text = legend_html(self._maps.mip_legend)
+
+    def _show_pictures(self) -> None:
+        if self._pictures:
+            picture, share = self._pictures.streamed(self._moment, tint=self.mark_blur)
+            self._panels[0].show(f"As streamed: {percent(share)} of the pixels are blurry", picture)
+            self._panels[1].show("With every mip resident", self._pictures.ideal(self.frame))
+
+    def _seek(self, event: Any) -> None:
+        if event.x is not None:
+            first, last = self.run["frame"].values[[0, -1]]
+            self.frame = min(max(round(event.x), first), last)
+
+
+class _Panel(ipywidgets.VBox):
+    """A caption above a picture, which travels as JPEG."""
+
+    def __init__(self, name: str) -> None:
+        self._caption, self._picture = Words(_CAPTION), None
+        self._image = ipywidgets.Image(format="jpeg", layout={"width": "100%", "margin": "0"})
+        self._image.add_class(f"dx12lab-{name}")
+        layout = {"flex": "1 1 0", "min_width": "0", "max_width": "640px", "overflow": "hidden"}
+        super().__init__([self._caption, self._image], layout=layout)
+
+    def show(self, caption: str, picture: Any) -> None:
+        self._caption.text = caption
+        if picture is not self._picture:
+            self._picture, encoded = picture, io.BytesIO()
+            PIL.Image.fromarray(picture).save(encoded, "JPEG", quality=90)
+            self._image.value = encoded.getvalue()
+
+
+def _first_run(data: Any, options: dict[str, Any]) -> tuple[xr.Dataset | None, xr.Dataset]:
+    if getattr(data, "attrs", {}).get("dx12lab_kind") == "run":
+        if options:
+            raise InputError("A Run cannot be streamed again", remedy="Give its feedback instead.")
+        return None, data
+    feedback = require(data, "feedback").drop_vars("region_used", errors="ignore")
+    if _is_quick(feedback):
+        feedback = feedback.compute()
+    return feedback, stream(feedback, **options)
+
+
+def _is_quick(feedback: xr.Dataset | None) -> bool:
+    return feedback is not None and feedback["min_mip"].size <= _QUICK_BYTES
+
+
+def _pictures_of(run: xr.Dataset, scene: Any) -> Any:
+    origin = run.assign_attrs(parameters=run.attrs.get("feedback_parameters", ""))
+    scene = scene_of(origin) if scene is None else as_scene(scene)
+    if scene is None:
+        return None
+    from dx12lab.streaming.pictures import Pictures  # which loads the rasteriser
+
+    return Pictures(scene, Settings.of(origin), run)
+
+
+def _blurriest(run: xr.Dataset) -> int:
+    """Every run begins with nothing resident, which says little; so skip that, where possible."""
+    missing = run["frame_missing"].values
+    start = int(run["frame_time_to_sharp"][0])
+    start = start if start >= 0 else len(missing) // 2
+    return int(run["frame"][start + missing[start:].argmax()])
+
+
+def _key(entries: Any) -> Any:
+    return Div(text=legend_html(entries), disable_math=True, sizing_mode="stretch_width")
+
+
+def _per_second(rate: int) -> str:
+    return f"{format_bytes(rate)}/s"
+
+
+def _frames(count: int) -> str:
+    return counted(count, "frame")

@@ -1,0 +1,111 @@
+"""A sweep as curves, with the point where more stops helping."""
+
+from typing import Any
+
+import ipywidgets
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+
+from dx12lab._errors import InputError, check_choice
+from dx12lab.plots.sweep_plot import SweepPlot
+from dx12lab.sweeping import reading
+from dx12lab.widgets.base import View
+
+
+class SweepView(View):
+    """One figure of a sweep along one option, with a line for each value of a second.
+
+    Args:
+        result: From `sweep`.
+        y: The figure to plot; by default, the most telling one.
+        x: The option along the axis; by default, the first.
+
+    Traits: `y`, `x`, `compare` (the option with a line for each value, or ""), and `selection`,
+    the coordinates of one point, as `result.sel(view.selection)` takes them. A click selects a
+    point. The sentence is about its line, and options that are not plotted are held at it.
+    """
+
+    y = traitlets.Unicode()
+    x = traitlets.Unicode()
+    compare = traitlets.Unicode()
+    selection = traitlets.Dict()
+
+    def __init__(self, result: xr.Dataset, *, y: str | None = None, x: str | None = None) -> None:
+        options, figures = _checked(result)
+        y, x = figures[0] if y is None else y, options[0] if x is None else x
+        check_choice("figure", y, figures)
+        check_choice("option", x, options)
+        super().__init__()
+        self._result, self._options, self._plot = result, options, SweepPlot()
+        self.y, self.x, self.figure = y, x, self._plot.figure
+        self.compare = next((name for name in options if name != x), "")
+        self._select(reading.best_point(result, y))
+        controls = [self._dropdown("y", "Plot", figures)]
+        if len(options) > 1:
+            lines = {"(one line)": "", **{name: name for name in options}}
+            controls += [self._dropdown("x", "against", options)]
+            controls += [self._dropdown("compare", "for each", lines)]
+        self._holders = {name: self._holder(name) for name in options}
+        self._draw()
+        self._assemble([[*controls, *self._holders.values()]], self.figure)
+        self._react(["y", "x", "compare", "selection"], self._draw)
+        self.figure.on_event(Tap, self._guarded(self._tapped))
+
+    def _holder(self, option: str) -> Any:
+        """A choice of the value at which an option is held while it is not plotted."""
+        values = self._result[option]
+        labels = [(reading.spelled(values, each), at) for at, each in enumerate(values.values)]
+        control = ipywidgets.Dropdown(options=labels, value=self._point()[option])
+        control.description, control.style.description_width = option, "initial"
+        control.layout.width = "auto"
+        control.add_class(f"dx12lab-{option.replace('_', '-')}")
+        hold = self._guarded(lambda change: self._select({option: change.new}))
+        control.observe(hold, "value")
+        return control
+
+    def _point(self) -> dict[str, int]:
+        """The selection as positions."""
+        point = {}
+        for name in self._options:
+            tried = self._result[name].values.tolist()
+            if self.selection.get(name) not in tried:
+                raise InputError(f"The selection needs {name} to be one of {tried}")
+            point[name] = tried.index(self.selection[name])
+        return point
+
+    def _select(self, positions: dict[str, int]) -> None:
+        chosen = {name: self._result[name].values.tolist()[at] for name, at in positions.items()}
+        self.selection = self.selection | chosen
+
+    def _draw(self) -> None:
+        result, point = self._result, self._point()
+        self._compared = "" if self.compare == self.x else self.compare
+        self._plot.show(result, self.y, self.x, self._compared, point)
+        self._answer.text = reading.curve_verdict(result, self.y, self.x, point)
+        self._show_legend(self._plot.legend)
+        for name, control in self._holders.items():
+            control.value = point[name]
+            control.layout.display = "none" if name == self.x else None
+        at = result.isel(point)
+        settings = ", ".join(reading.setting(result, *each) for each in point.items())
+        outcome = at["error"].item() or (at["verdict"].item() if "verdict" in at else "")
+        notes = (f"At {settings}: {outcome}" * bool(outcome), reading.failure_sentence(result))
+        self._note.text = " ".join(filter(None, (*notes, result.attrs.get("simulated"))))
+
+    def _tapped(self, event: Any) -> None:
+        if event.x is not None and event.y is not None:
+            line, position = self._plot.nearest(event.x, event.y)
+            self._select({self.x: position} | ({self._compared: line} if self._compared else {}))
+
+
+def _checked(result: Any) -> tuple[list[str], list[str]]:
+    """Its options and figures."""
+    is_sweep = isinstance(result, xr.Dataset) and result.attrs.get("dx12lab_kind") == "sweep"
+    if not is_sweep or "error" not in result or not (result["error"].ndim and result["error"].size):
+        raise InputError(
+            "SweepView needs the result of dx12lab.sweep, with at least one option left in it"
+        )
+    if not reading.figures_of(result):
+        raise InputError("This sweep has no numbers to plot")
+    return reading.options_of(result), reading.figures_of(result)

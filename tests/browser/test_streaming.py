@@ -1,0 +1,78 @@
+from tests.support import MIB
+
+HOSTILE = "<img src=x onerror=window.hacked=1>$$x^2$$"
+WITH_SCENE = """
+import dx12lab
+feedback = dx12lab.example("plane").isel(frame=slice(12))
+view = dx12lab.StreamingExplorer(feedback, frame=2, pool_bytes="10 MiB")
+view
+"""
+WITHOUT_SCENE = f"""
+import dx12lab
+from tests.streaming.builders import steady
+texture = dx12lab.Texture(4096, 4096, "BC7_UNORM", name={HOSTILE!r})
+view = dx12lab.StreamingExplorer(steady((0, 30), textures=[texture]), frame=0)
+view
+"""
+SWEEP = """
+import dx12lab
+from tests.streaming.builders import steady
+over = {"pool_bytes": ["8 MiB", "16 MiB", "24 MiB", "32 MiB"], "latency": [3, 15]}
+view = dx12lab.SweepView(dx12lab.sweep(dx12lab.stream, steady((0, 30)), over=over))
+view
+"""
+# How much neighbouring pixels differ, in a picture as the browser has decoded it.
+DETAIL = """((image) => {
+    const {naturalWidth: width, naturalHeight: height} = image
+    const context = new OffscreenCanvas(width, height).getContext("2d")
+    context.drawImage(image, 0, 0)
+    const {data} = context.getImageData(0, 0, width, height)
+    return data.reduce((sum, value, at) => sum + Math.abs(value - (data[at + 4] ?? value)), 0)
+})"""
+SHARPNESS = " / ".join(
+    f"{DETAIL}(document.querySelector('.dx12lab-{name}-picture'))" for name in ("stream", "ideal")
+)
+
+
+def test_the_picture_sharpens_and_the_sliders_blur_it_again(lab):
+    lab.show(WITH_SCENE)
+    lab.wait_for_text("Frame 2. Limited by latency")
+    lab.wait(f"{SHARPNESS} < 0.7")
+    lab.press("latency", "Home")
+    lab.wait_for_text("Frame 2. Sharp")
+    lab.wait(f"{SHARPNESS} > 0.98")
+    lab.press("pool_bytes", "Home")
+    lab.wait_for_text("Limited by a full pool")
+    lab.wait(f"{SHARPNESS} < 0.9")
+    assert lab.python("view.pool_bytes") == MIB
+
+
+def test_playing_seeking_and_pointing_without_a_scene(lab):
+    lab.show(WITHOUT_SCENE)
+    resident = "model('stream_resident_images').data.image[0]"
+    assert lab.js(f"{resident}[0]") == 5
+    lab.page.locator(".widget-play button").first.click()
+    lab.wait_for_text("Frame 29. Sharp")
+    lab.wait(f"{resident}[0] === 0")
+    lab.click("stream_missing", 1, 100)
+    lab.wait_for_text("Frame 1. Limited by latency")
+    lab.page.mouse.move(*lab.point("stream_tiles", 4, 4))
+    lab.page.locator(".bk-tooltip-content", has_text="on its way").wait_for()
+    lab.press("bandwidth", "Home")
+    lab.wait_for_text("Limited by bandwidth")
+    lab.press("bias")
+    lab.wait("model('stream_totals').data.wanted[0] === 85")
+    assert lab.js("[window.hacked, document.querySelector('img[src=x]')]") == [None, None]
+
+
+def test_a_click_chooses_a_point_of_a_sweep(lab):
+    lab.show(SWEEP)
+    lab.wait_for_text("With latency 3: pool_bytes beyond 24 MiB does not help")
+    assert lab.column("sweep_enough", "x") == [2, 2]
+    lab.click("sweep", 3, 0.5)
+    lab.wait_for_text("With latency 15")
+    assert lab.python("view.selection") == {"pool_bytes": 32 * MIB, "latency": 15}
+    lab.choose("y", "peak_heap_bytes")
+    lab.wait(f"model('sweep_points').data.y[0] === {8 * MIB}")
+    lab.choose("x", "latency")
+    lab.wait_for_text("latency makes no difference to peak_heap_bytes, which is 32 MiB")

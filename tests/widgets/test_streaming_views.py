@@ -1,0 +1,138 @@
+import gc
+import weakref
+
+import ipywidgets
+import numpy as np
+import pytest
+
+import dx12lab
+from dx12lab import InputError, InputWarning, StreamingExplorer, SweepView
+from dx12lab.feedback.settings import Settings
+from dx12lab.streaming.layout import run_layout
+from dx12lab.streaming.moment import Moment
+from dx12lab.streaming.pictures import Pictures
+from tests.streaming.builders import NONE, TILE, feedback_of, spot, steady
+from tests.support import MIB
+
+
+def images(view, name):
+    return view.figure.select_one({"name": f"stream_{name}_images"}).data["image"]
+
+
+def source(view, name):
+    return view.figure.select_one({"name": name}).data
+
+
+@pytest.fixture(scope="module")
+def pools():
+    over = {"pool_bytes": [n * TILE for n in (512, 0, 128, 384)], "latency": [3, 6]}
+    with pytest.warns(InputWarning):
+        return dx12lab.sweep(dx12lab.stream, steady((0, 30)), over=over)
+
+
+def test_the_sliders_stream_again_and_the_sentence_follows():
+    view = StreamingExplorer(steady((0, 20)), frame=10)
+    assert view.verdict.startswith("Frame 10. Sharp")
+    view.latency = 12
+    assert "Limited by latency" in view.verdict
+    view.latency, view.bandwidth = 3, "4 MiB/s"
+    assert "Limited by bandwidth" in view.verdict
+    view.bandwidth, view.pool_bytes = None, 129 * TILE
+    assert "Limited by a full pool: 213 of 341" in view.verdict
+    assert np.bincount(images(view, "resident")[0].ravel()).tolist() == [43, 213]
+    view.bias = 1
+    assert "Limited by the bias" in view.verdict
+    assert (images(view, "wanted")[0] == 1).all()
+    assert view.run["loads"] == 85
+
+
+def test_a_presets_bandwidth_can_be_lifted():
+    view = StreamingExplorer(steady((0, 20)), storage="hdd")
+    assert (view.latency, view.bandwidth) == (6, 16 * MIB)
+    view.bandwidth = None
+    assert view.run["time_to_sharp"] == 6
+
+
+def test_it_follows_the_busiest_texture_until_one_is_chosen():
+    view = StreamingExplorer(feedback_of([1, 3], [NONE, spot(2, 5, 0)], frames=[7, 8]), frame=7)
+    assert (images(view, "wanted")[0] == 1).all()
+    view.frame = 8
+    assert np.argwhere(images(view, "wanted")[0] == 0).tolist() == [[5, 2]]
+    view.texture = 0
+    assert (images(view, "wanted")[0] == NONE).all()
+
+
+def test_it_opens_at_the_cut_and_survives_an_error():
+    view = StreamingExplorer(steady((2, 10), (0, 10)))
+    assert view.frame == 10
+    view.pool_bytes = 5
+    assert "cannot hold the packed tails" in view._error.text
+    view.pool_bytes = "2 MiB"
+    assert (view._error.text, view.run["capacity"]) == ("", 31)
+
+
+def test_a_run_and_a_texture_that_is_all_tail_open_too():
+    view = StreamingExplorer(dx12lab.stream(steady((2, 5)), max_loads_per_frame=8), frame=0)
+    assert np.bincount(images(view, "tiles")[2].ravel()).tolist() == [0, 0, 0, 3, 13]
+    with pytest.raises(InputError, match="cannot be streamed again"):
+        StreamingExplorer(view.run, latency=1)
+    small = steady((0, 1), textures=[dx12lab.Texture(64, 64, "BC7_UNORM")], region=(16, 16))
+    assert "packed tails hold all" in StreamingExplorer(small).verdict
+
+
+def test_a_scene_must_match_its_feedback():
+    with pytest.raises(InputError, match="does not have the textures"):
+        StreamingExplorer(steady((0, 2)), scene="town")
+
+
+def test_the_picture_is_blurry_until_its_tiles_arrive():
+    feedback = dx12lab.example("plane").isel(frame=[0, 1])
+    scene = dx12lab.Scene.builtin("plane")
+    late, prompt = (dx12lab.stream(feedback, latency=latency) for latency in (5, 0))
+    pictures = Pictures(scene, Settings.of(feedback), late)
+    (blurry, share), (sharp, none) = (
+        pictures.streamed(Moment(run, run_layout(run), 0), tint=False) for run in (late, prompt)
+    )
+
+    def detail(picture):
+        return np.abs(np.diff(picture.astype(int), axis=1)).mean()
+
+    assert share > 0.3
+    assert detail(blurry) < 0.7 * detail(pictures.ideal(0))
+    assert none < 0.005
+    assert np.mean(sharp != pictures.ideal(0)) < 0.005
+
+
+def test_the_ring_is_where_more_stops_helping(pools):
+    view = SweepView(pools)
+    assert view.verdict == (
+        "With latency 3: pool_bytes beyond 24 MiB does not help; missing_share is 10% there."
+    )
+    assert source(view, "sweep_enough")["x"] == [2, 2]  # of 0, 8, 24 and 32 MiB
+    assert source(view, "sweep_enough")["y"] == pytest.approx([0.1, 0.2])
+    assert "cannot hold" in source(view, "sweep_failed")["value"][0]
+    view.y, view.x = "time_to_sharp", "latency"
+    assert "latency beyond 3 does not help; time_to_sharp is 3 frames" in view.verdict
+    view.selection = {"pool_bytes": 8 * MIB, "latency": 3}
+    assert "not known for any latency" in view.verdict
+    assert pools.sel(view.selection)["shortage"] == 214
+    view.selection = {"pool_bytes": 1}
+    assert "needs pool_bytes to be one of" in view._error.text
+
+
+def test_a_selection_from_a_sweep_opens(pools):
+    assert "beyond 24 MiB" in SweepView(pools.sel(latency=6)).verdict
+    for wrong in (pools.isel(latency=0, pool_bytes=0), steady((0, 1)), None):
+        with pytest.raises(InputError, match="needs the result of"):
+            SweepView(wrong)
+
+
+def test_closing_frees_everything(pools):
+    before = set(ipywidgets.widgets.widget._instances)
+    views = [StreamingExplorer(dx12lab.example("plane").isel(frame=[0])), SweepView(pools)]
+    references = [weakref.ref(view) for view in views]
+    while views:
+        views.pop().close()
+    gc.collect()
+    assert set(ipywidgets.widgets.widget._instances) == before
+    assert [reference() for reference in references] == [None, None]
