@@ -16,7 +16,7 @@ from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.model.deriving import derived_capture, require_map
 from dx12lab.model.rows import Integers, Mask, is_recorded, positions
 
-_WORK_PER_EFFORT = 5_000_000_000
+_WORK_PER_EFFORT = 10_000_000_000
 _KEPT = ("event", "marker", "resource", "rename")
 _ENDINGS = {
     "optimal": "The search proved that no heap can be smaller.",

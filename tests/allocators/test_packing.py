@@ -61,8 +61,8 @@ def tiled(seed, width=300, height=300):
     while floor.min() < height:
         left = floor.argmin()
         valley = np.append(floor[left:] != floor[left], True).argmax()
-        length = min(valley, random.integers(1, width // 4))
-        size = min(height - floor[left], random.integers(1, height // 4))
+        length = min(valley, random.integers(1, width // 3))
+        size = min(height - floor[left], random.integers(1, height // 3))
         if left and random.random() < 0.6:  # level with its neighbour, so that others bridge them
             size = floor[left - 1] - floor[left]
         rows.append((left, left + length, size, 1))
@@ -123,7 +123,7 @@ def test_frames_are_solved_apart_above_what_outlives_them():
 
 
 def test_a_long_history_is_placed_a_window_at_a_time(monkeypatch):
-    monkeypatch.setattr(solver, "_WINDOW", 500)
+    monkeypatch.setattr(solver, "_COMPARISONS", 0)
     monkeypatch.setattr(solver, "_LONGEST_DESCENT", 10**6)
     random = np.random.default_rng(0)
     lower, length, size = (random.integers(1, most, 5000) for most in (10_000, 200, 1000))
@@ -143,7 +143,7 @@ def test_alignment_can_keep_the_bound_out_of_reach():
 def test_minimallocs_problems_fit_their_capacity(shared, letter):
     name = f"samples/lifetime-csv/minimalloc_{letter}.1048576.csv"
     expected = json.loads((shared / "samples/expected.json").read_text())[name]
-    packed = audited(dx12lab.load(shared / name), effort=0.1)
+    packed = audited(dx12lab.load(shared / name), effort=0.05)
     assert packed.sizes["placement"] == expected["recount"]["buffers"]
     assert packed.lower_bound_bytes == expected["recount"]["peak_live_size_half_open"]
     assert packed.peak_heap_bytes <= expected["stated"]["capacity_from_file_name"]

@@ -8,7 +8,7 @@ from dx12lab._kernels import kernel
 from dx12lab.model.rows import Integers
 
 _TAKEN = np.dtype([(name, np.int64) for name in ("first", "last", "bottom", "top")])
-_BATCH = 4096
+_BATCH = 1024
 
 
 def first_fit(items: Any, order: Integers, bar: Any) -> tuple[Integers, int]:
@@ -20,7 +20,7 @@ def first_fit(items: Any, order: Integers, bar: Any) -> tuple[Integers, int]:
         taken = taken[taken["last"] > earliest[at]]  # the rest can meet nothing that is to come
         taken = np.concatenate([taken, np.zeros(len(batch), _TAKEN)])
         _place_batch(items, batch, taken, offset)
-        work += (cost := len(batch) * len(taken) // 3)
+        work += (cost := 2 * len(batch) * len(taken))
         bar.update(cost)
     return offset, work
 
@@ -33,7 +33,7 @@ def _place_batch(items: Any, batch: Any, taken: Any, offset: Any) -> None:
         item, bottom = items[index], 0
         for at in range(count):
             other = taken[at]
-            if other.first < item.last and other.last > item.first:
+            if (other.first < item.last) & (other.last > item.first):
                 if other.bottom >= bottom + item.size:
                     break
                 bottom = max(bottom, (other.top + item.alignment - 1) & -item.alignment)

@@ -27,7 +27,9 @@ ITEM = np.dtype(
 FAILURE = np.dtype([("state", np.uint64), ("capacity", np.int64)])
 
 _NONE = np.iinfo(np.int64).max
-_BLAME = 0.1
+_BLAME = 0.03
+# Work is in units of one item in one section. These are the measured costs of the rest of a step.
+_STEP_WORK, _ITEM_WORK, _SECTION_WORK = 400, 16, 4
 # Without wrappers for Python, kernels compile several times faster.
 _inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -64,7 +66,7 @@ def search(
     left, right, work = wide(0), end, 0
     while work < most_work:
         part = _unplaced(items, order, active, left, right)
-        work += count
+        work += _STEP_WORK + 2 * count + _ITEM_WORK * len(part) + _SECTION_WORK * (right - left)
         if not len(part):
             if right - left == end:
                 return FOUND, work
@@ -153,7 +155,7 @@ def _overfull(
             above[at] += size
             floor[at] = low
             most = max(most, above[at])
-        work += item.last - item.first + 4
+        work += item.last - item.first
         if low + most > capacity:
             section = item.first
             while above[section] < most:
@@ -226,7 +228,7 @@ def _mix(value: Any) -> Any:
 def _best_choice(
     items: Any, part: Any, sections: Sections, section: int, valley: tuple[int, int]
 ) -> int:
-    """By priority, with a point for touching a wall of the valley and one for ending level."""
+    """By priority, with a point for touching a wall of the valley and three for ending level."""
     floor, joined, (start, stop) = sections.floor, sections.joined, valley
     most, best = -np.inf, -1
     for index in part:
@@ -234,9 +236,9 @@ def _best_choice(
         if item.state == READY and item.low == floor[section] and item.first <= section < item.last:
             score, top = item.priority, item.low + item.size
             if item.first == start:
-                score += 1 + (joined[start] > 0 and floor[start - 1] == top)
+                score += 1 + 3 * (joined[start] > 0 and floor[start - 1] == top)
             if item.last == stop:
-                score += 1 + (joined[stop] > 0 and floor[stop] == top)
+                score += 1 + 3 * (joined[stop] > 0 and floor[stop] == top)
             if score > most:
                 most, best = score, index
     return best

@@ -13,12 +13,13 @@ from dx12lab.model.rows import Integers
 
 # Work is counted in steps of the kernels' inner loops, so that results do not depend on a clock.
 _CALL_WORK = 50_000
-_SEARCH_WORK = 300_000_000
-_LONGEST_DESCENT = 1_000_000_000
+_SEARCH_WORK = 1_000_000_000
+_LONGEST_DESCENT = 2_000_000_000
 _FAILURES_PER_RUN = 100
 _REMEMBERED_STATES = 1 << 18
-# Sorting more items than this together would make first fit quadratic.
-_WINDOW = 1 << 15
+# First fit compares each item with those sorted together with it, so long histories are sorted a
+# window at a time, of about this many comparisons in all.
+_COMPARISONS, _LEAST_WINDOW = 1_000_000_000, 2048
 _UNREACHED = 1 << 63
 
 
@@ -84,7 +85,7 @@ class _Group:
         self._blame = np.ones(items["last"].max())
         self._runs = 0
         #: About the work of placing every item once in the search.
-        self.descent = len(items) * (len(items) + int(self._span.sum()) // 2)
+        self.descent = len(items) * (10 * len(items) + int(self._span.sum()) // 2)
         # Largest first; then by area, by something between the two, and longest first.
         self._exponents = [64.0, 0.5, 1.0, 0.0]
         self.top = _UNREACHED
@@ -118,15 +119,16 @@ class _Group:
 
     def _fit(self) -> int:
         weight = np.log(self._items["size"]) + self._exponents.pop() * np.log(self._span)
-        # The items are in order of start.
-        order = np.lexsort((-weight, np.arange(len(weight)) // _WINDOW))
+        window = max(_COMPARISONS // len(weight), _LEAST_WINDOW)  # items are in order of start
+        order = np.lexsort((-weight, np.arange(len(weight)) // window))
         offset, work = first_fit(self._items, order, self._bar)
         self._keep_if_lower(offset)
         return work
 
     def _priorities(self, random: np.random.Generator) -> Any:
         """Long and large items go low; each run mixes the two differently, and adds noise."""
-        share, noise = random.random(), 0.3 * random.standard_normal(len(self._items))
+        share = random.random()
+        noise = random.uniform(0.2, 1.2) * random.standard_normal(len(self._items))
         return share * np.log(self._span) + (1 - share) * np.log(self._items["size"]) + noise
 
     def _keep_if_lower(self, offset: Integers) -> None:
