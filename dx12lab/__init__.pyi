@@ -10,6 +10,7 @@ from .feedback.feedback_map import FeedbackMap as FeedbackMap
 from .feedback.recorded import feedback_from_maps as feedback_from_maps
 from .feedback.simulate import simulate_feedback as simulate_feedback
 from .heaps.aliasing import aliasing as aliasing
+from .heaps.budgets.check import check as check
 from .heaps.diff import diff as diff
 from .heaps.failure import explain_failure as explain_failure
 from .heaps.fragmentation import fragmentation as fragmentation
@@ -26,6 +27,7 @@ from .model.scene import Scene as Scene
 from .model.tables import table as table
 from .model.texture import Texture as Texture
 from .model.validation import validate as validate
+from .reports.html.report import report as report
 from .streaming.heaps import tile_heaps as tile_heaps
 from .streaming.requests import tile_requests as tile_requests
 from .streaming.residency import residency as residency

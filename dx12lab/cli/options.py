@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Opener(Protocol):
-    def __call__(self, path: str, kind: str | None = "capture") -> "xr.Dataset":
+    def __call__(self, path: str | list[str], kind: str | None = "capture") -> "xr.Dataset":
         """The Dataset in a file or folder ("-" is standard input), which must be of `kind`."""
 
 
@@ -89,7 +89,7 @@ def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_opener(
         format: str | None, columns: dict[str, str], encoding: str | None, **options: Any
     ) -> Any:
-        def open_file(path: str, kind: str | None = "capture") -> "xr.Dataset":
+        def open_file(path: str | list[str], kind: str | None = "capture") -> "xr.Dataset":
             from dx12lab.io.loading import load
 
             source = sys.stdin.buffer if path == "-" else path
@@ -98,7 +98,7 @@ def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
             if found != (kind or found) or not hasattr(data, "attrs"):
                 raise InputError(
                     f"This command needs a {kind or 'Dataset'}, but the file holds a {found}",
-                    source=path,
+                    source=str(path),
                     remedy="dx12lab --help lists the other commands.",
                 )
             return data

@@ -102,7 +102,7 @@ def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
         | _unplaced(state, resource),
         attrs={k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")},
     )
-    return result.assign_attrs(verdict=_verdict(result))
+    return result.assign_attrs(verdict=summary_verdict(result))
 
 
 def kinds_of(state: xr.Dataset) -> tuple[Integers, Any]:
@@ -162,7 +162,7 @@ def _unplaced(state: xr.Dataset, placed: Integers) -> dict[str, int]:
     return {"unplaced_count": len(size), "unplaced_bytes": int(size.clip(0).sum())}
 
 
-def _verdict(result: xr.Dataset) -> str:
+def summary_verdict(result: xr.Dataset) -> str:
     rows = [result.isel(segment=at) for at in range(result.sizes["segment"])]
     rows = [row for row in rows if row["segment_heap_bytes"] > 0 or row["segment_over_budget"] > 0]
     rows.sort(

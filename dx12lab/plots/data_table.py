@@ -66,11 +66,11 @@ class RowTable:
             values = np.asarray(rows[column.field], object if column.shows == "text" else float)
             data[column.field] = values.tolist() if column.shows == "text" else values
             if column.shows != "text":  # sorted as numbers, and shown as words
-                data[f"{column.field}_shown"] = [_shown(v, column.shows) for v in values.tolist()]
+                data[f"{column.field}_shown"] = [shown(v, column.shows) for v in values.tolist()]
         self.source.data = data
 
 
-def _shown(value: float, shows: str) -> str:
+def shown(value: float, shows: str) -> str:
     if shows == "number":
         return f"{value:,.12g}"
     return format_bytes(value, signed=shows == "change")

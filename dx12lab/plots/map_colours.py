@@ -1,6 +1,7 @@
 """What the colour of a block on a heap map stands for."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -37,10 +38,17 @@ def colouring(capture: xr.Dataset, by: str = "kind", owners: Owners | None = Non
             else owners_of(capture["resource_name"].values, owners)
         )
         codes = take(codes, positions(capture, "resource", capture["placement_resource"]))
+    return by_size(capture, codes, names, KIND_COLOURS if by == "kind" else None)
+
+
+def by_size(
+    capture: xr.Dataset, codes: Integers, names: Any, fixed: Mapping[str, str] | None = None
+) -> Colouring:
+    """Colours for placements in the groups `names[codes]`: those of `fixed`, or the palette's."""
     weight = sum_by(codes, capture["placement_size"].values + 1, len(names))
     ranked = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)]
-    if by == "kind":
-        colours = {at: KIND_COLOURS[names[at]] for at in ranked}
+    if fixed:
+        colours = {at: fixed[names[at]] for at in ranked}
     else:
         named = (at for at in ranked if names[at] not in (OTHER, UNNAMED))
         colours = dict(zip(named, PALETTE, strict=False))

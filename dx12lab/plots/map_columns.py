@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dx12lab._units import NOT_RECORDED, format_bytes
+from dx12lab._units import NOT_RECORDED, counted, format_bytes
 from dx12lab.model.rows import Integers
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 from dx12lab.plots.map_layout import BAR, MapLayout
@@ -78,7 +78,7 @@ def row_notes(layout: MapLayout, rows: Integers) -> list[str]:
             is_gone = layout.capture["heap_stop"].values[heap] <= layout.event
             note = "released" if is_gone else "not yet created"
         elif layout.row_is_committed[row]:
-            note = f"{layout.row_count[row]:,} in {format_bytes(size)}"
+            note = f"{format_bytes(size)} in {counted(layout.row_count[row], 'heap')}"
         elif addresses[heap] != UNKNOWN_ADDRESS:
             note += f"  0x{addresses[heap]:X}–0x{int(addresses[heap]) + size:X}"
         notes.append(note)

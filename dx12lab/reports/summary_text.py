@@ -65,13 +65,14 @@ def summary_text(
 def describe(state: xr.Dataset) -> str:
     """Where the figures come from, and what that source cannot show."""
     attrs = state.attrs
-    origin = [attrs.get(name) for name in ("source", "source_format", "gpu", "simulated")]
+    origin = [attrs.get(name) for name in ("source", "source_format", "gpu")]
     if "snapshot_of" in attrs:
         origin.append(f"event {attrs['snapshot_of']:,}")
     missing = [words for name, words in _CANNOT_SHOW.items() if not is_recorded(state, name)]
     if not (state["resource_payload"].values >= 0).any():
         missing.insert(0, "padding")
-    sentences = ["; ".join(each.rstrip(".") for each in origin if each)]
+    listed = ", ".join(each for each in origin if each)
+    sentences = [f"From {listed}" * bool(listed), attrs.get("simulated", "").rstrip(".")]
     if missing:
         sentences.append(f"{NOT_RECORDED.capitalize()}: {', '.join(missing)}")
     if "heap_estimated" in state and state["heap_estimated"].any():

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+from dx12lab.cli.options import Opener, at_option, owner_option, reads_files
+
+
+@click.command()
+@click.argument("file")
+@click.option("-o", "--output", metavar="HTML", required=True, help="The file to write.")
+@click.option("--mask-names", is_flag=True, help="Replace every name with a number.")
+@click.option("--baseline", metavar="FILE", help="Report what changed since this file.")
+@click.option(
+    "--defrag", "strategy", metavar="STRATEGY", help='Report a defragmentation, such as "compact".'
+)
+@at_option
+@owner_option
+@reads_files
+def command(
+    open_file: Opener,
+    file: str,
+    output: str,
+    mask_names: bool,
+    baseline: str | None,
+    strategy: str | None,
+    at: int | str,
+    owners: dict[str, list[str]] | None,
+) -> None:
+    """Write one HTML file that opens offline, for people with no Python.
+
+    FILE is a capture, or a saved result of diff, defragment or stream.
+    """
+    from dx12lab import defragment, report, snapshot
+    from dx12lab.heaps.diff import diff_moments
+    from dx12lab.reports.text import printable
+
+    if baseline and strategy:
+        raise click.UsageError("Choose one of --baseline and --defrag.")
+    if Path(output).resolve() in {Path(each).resolve() for each in (file, baseline) if each}:
+        raise click.UsageError(f"The report would replace {output}. Choose another name.")
+    data = open_file(file, "capture" if baseline or strategy else None)
+    if baseline:
+        data = diff_moments(open_file(baseline), data, ("peak", at), owners=owners)
+    elif strategy:
+        data = defragment(snapshot(data, at), strategy=strategy)
+    report(data, output, mask_names=mask_names, at=at, owners=owners)
+    click.echo(printable(output))

@@ -1,0 +1,1 @@
+"""Holding a Capture against the rules of a budget."""

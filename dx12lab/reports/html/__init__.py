@@ -1,0 +1,1 @@
+"""One HTML file that needs no Python, no kernel and no network."""

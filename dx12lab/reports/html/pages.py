@@ -1,0 +1,280 @@
+"""What the report of each kind of Dataset holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.defrag.moves import moves
+from dx12lab.defrag.verdict import REASONS
+from dx12lab.heaps.diff import _verdict as diff_verdict
+from dx12lab.heaps.diff_schema import CHANGES, SIDES
+from dx12lab.heaps.fragmentation import fragmentation
+from dx12lab.heaps.labels import heap_labels
+from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.owners import Owners
+from dx12lab.heaps.snapshot import Moment, find_event, live_bytes, snapshot
+from dx12lab.heaps.summary import summary, summary_verdict
+from dx12lab.model.capture_schema import build_capture
+from dx12lab.model.rows import positions, take
+from dx12lab.model.tables import table
+from dx12lab.plots import theme
+from dx12lab.plots.data_table import Column
+from dx12lab.plots.diff import _COLOURS as CHANGE_COLOURS
+from dx12lab.plots.diff import side_capture
+from dx12lab.plots.map_colours import Colouring, by_size, colouring
+from dx12lab.plots.theme import LegendEntry
+from dx12lab.reports.html.map_data import affordable_events
+from dx12lab.reports.summary_text import describe
+from dx12lab.streaming.heaps import tile_heaps
+from dx12lab.streaming.verdict import frame_verdict, run_verdict
+
+Masker = Callable[[xr.Dataset], xr.Dataset]
+
+
+@dataclass
+class Listing:
+    """A table. In the searchable one, the index holds the ids of the map's resources."""
+
+    title: str
+    rows: pd.DataFrame
+    columns: list[Column]
+
+
+@dataclass
+class Page:
+    title: str
+    verdict: str
+    notes: list[str]
+    listing: Listing
+    capture: xr.Dataset  # what the map draws
+    colours: Colouring
+    steps: dict[int, str]  # a caption for each event that the slider stops at
+    first_event: int = 0
+    keep_rows: bool = False
+    curves: dict[str, Any] = field(default_factory=dict)  # bytes at every event
+    curve_axis: str = "Event"
+    breakdowns: list[Listing] = field(default_factory=list)
+
+
+def _bytes(*fields: str) -> list[Column]:
+    """Columns from "field:Title"."""
+    return [Column(*each.split(":"), shows="bytes") for each in fields]  # type: ignore[misc]
+
+
+def _texts(*fields: str) -> list[Column]:
+    return [Column(*each.split(":")) for each in fields]  # type: ignore[arg-type]
+
+
+def _footprint(capture: xr.Dataset) -> dict[str, Any]:
+    return {"heaps": live_bytes(capture, "heap"), "placed": live_bytes(capture, "placement")}
+
+
+def capture_page(capture: xr.Dataset, mask: Masker, at: Moment, owners: Owners | None) -> Page:
+    event = find_event(capture, at)
+    # Owners come from the real names, so the totals are masked after they are made.
+    totals = mask(summary(snapshot(capture, event), owners=owners))
+    capture = mask(capture)
+    state = snapshot(capture, event)
+    waste = fragmentation(state)
+    resource = positions(state, "resource", state["placement_resource"])
+    rows = pd.DataFrame(
+        {
+            **{name: state[f"resource_{name}"].values[resource] for name in ("name", "kind")},
+            "heap": np.array(heap_labels(state), object)[
+                positions(state, "heap", state["placement_heap"])
+            ],
+            **{name: state[f"placement_{name}"].values for name in ("size", "offset")},
+        },
+        index=pd.Index(state["placement_resource"].values, name="resource"),
+    ).sort_values("size", ascending=False, kind="stable")
+    columns = [*_texts("name:Name", "kind:Kind", "heap:Heap"), *_bytes("size:Size")]
+    is_history = capture.sizes["event"] > 1
+    when = f" at {describe_event(capture, event)}" if is_history else ""
+    allocated = [
+        Column("allocation_count", "Allocations", "number"),
+        *_bytes("allocation_bytes:Allocated"),
+    ]
+    held = [*_bytes("heap_bytes:Reserved"), *allocated, *_bytes("idle_bytes:Idle")]
+    budget = _bytes("budget:Budget", "usage:Usage")
+    where = _texts("segment_name:Memory")
+    return Page(
+        "Where the memory went",
+        summary_verdict(totals),
+        [waste.attrs["verdict"]] * bool(state.sizes["heap"]) + [describe(state)],
+        Listing(
+            f"Allocations{when}", rows, [*columns, Column("offset", "Offset (bytes)", "number")]
+        ),
+        capture,
+        colouring(capture),
+        {
+            each: f"At {describe_event(capture, each)}." if is_history else ""
+            for each in affordable_events(capture, 60, event)
+        },
+        event,
+        curves=_footprint(capture) if is_history else {},
+        breakdowns=[
+            Listing(
+                "Segments",
+                table(totals, "segment"),
+                [*_texts("name:Segment", "kind:Kind"), *budget, *held],
+            ),
+            Listing("Owners", table(totals, "owner"), [*_texts("name:Owner"), *where, *allocated]),
+            Listing("Pools", table(totals, "pool"), [*_texts("name:Pool"), *where, *held]),
+        ],
+    )
+
+
+def defragmentation_page(plan: xr.Dataset, mask: Masker) -> Page:
+    verdict = plan.attrs["verdict"]  # which has figures, and no names
+    plan = mask(plan)
+    rows = table(moves(plan), "move").set_index("resource")
+    labels = np.array(heap_labels(plan), object)
+    for end in ("source", "destination"):
+        rows[f"{end}_heap"] = labels[positions(plan, "heap", rows[f"{end}_heap"])]
+    columns = [
+        Column("pass", "Pass", "number"),
+        *_texts("name:Name"),
+        *_bytes("size:Size"),
+        *_texts("source_heap:From"),
+        Column("source_offset", "Offset (bytes)", "number"),
+        *_texts("destination_heap:To"),
+        Column("destination_offset", "Offset (bytes)", "number"),
+    ]
+    ids, source = plan["placement"].values, plan["placement_source"].values
+    stuck = plan["obstacle_resource"].values if "obstacle" in plan.dims else []
+    states = [np.isin(plan["placement_resource"].values, stuck), np.isin(ids, source), source >= 0]
+    legend = [
+        LegendEntry("stays", theme.GREY),
+        LegendEntry("cannot move", theme.WINE),
+        LegendEntry("to be copied away", theme.ORANGE),
+        LegendEntry("copied here", theme.BLUE),
+    ]
+    curves, by_pass = _footprint(plan), rows.groupby("pass")["size"].agg(["count", "sum"])
+
+    def caption(event: int) -> str:
+        heaps, number = curves["heaps"], (event + 1) // 2
+        if not event:
+            return f"Before: {format_bytes(heaps[0])} of heaps."
+        if event % 2:
+            count, size = by_pass.loc[number] if number in by_pass.index else (0, 0)
+            done = (
+                f"{counted(count, 'copy', 'copies')} of {format_bytes(size)}; both places are held"
+            )
+        else:
+            released = format_bytes(heaps[event - 1] - heaps[event])
+            done = f"descriptors are updated, and the sources and {released} of heaps are released"
+        return f"Pass {number}: {done}. Heaps: {format_bytes(heaps[event])}."
+
+    blockers = table(plan, "blocker") if "blocker" in plan.dims else pd.DataFrame({"reason": []})
+    blockers["reason"] = blockers["reason"].map(REASONS)
+    return Page(
+        "What defragmentation would recover",
+        verdict,
+        [describe(plan)],
+        Listing("Moves", rows, columns),
+        plan,
+        Colouring(np.select(states, [1, 2, 3], 0), legend),
+        {each: caption(each) for each in affordable_events(plan, 401, 0, plan.sizes["event"] - 1)},
+        keep_rows=True,
+        curves=curves,
+        curve_axis="Step (two for each pass)",
+        breakdowns=[
+            Listing(
+                "Still idle",
+                blockers,
+                [*_texts("pool:Pool"), *_bytes("bytes:Idle"), *_texts("reason:Why")],
+            )
+        ],
+    )
+
+
+def diff_page(result: xr.Dataset, mask: Masker) -> Page:
+    result = mask(result)
+    is_after = (result["placement_side"].values == "after").astype(np.int64)
+    fields = ("resource", "heap", "offset", "size")
+    placed = {name: result[f"placement_{name}"].values for name in fields}
+    both = build_capture(
+        {"placement": placed | {"start": is_after, "stop": is_after + 1}}, events=2
+    )
+    capture = side_capture(result, "after").drop_dims("placement")
+    capture = capture.assign({k: v for k, v in both.data_vars.items() if "placement" in v.dims})
+    change = pd.Index(CHANGES).get_indexer(result["resource_change"].values)
+    rows = table(result, "resource").query("change != 'unchanged'")
+    growth = Column("growth", "Growth", "change")
+    sizes = _bytes("size_before:Size before", "size_after:Size after")
+    places = _texts(
+        "heap_before_name:Heap before", "heap_after_name:Heap after", "matched_by:Matched by"
+    )
+    heaps = _bytes("heap_bytes_before:Heaps before", "heap_bytes_after:Heaps after")
+    titles = [f"{side.capitalize()}: {result.attrs.get(side, '')}".rstrip(": ") for side in SIDES]
+    return Page(
+        "What changed",
+        diff_verdict(result),
+        [*(title for title in titles if ":" in title), result.attrs.get("simulated", "")],
+        Listing("Changes", rows, [*_texts("name:Name", "change:Change"), growth, *sizes, *places]),
+        capture,
+        Colouring(
+            take(change, positions(result, "resource", placed["resource"])),
+            [LegendEntry(name, CHANGE_COLOURS[name]) for name in CHANGES],
+        ),
+        dict(enumerate(titles)),
+        first_event=1,
+        keep_rows=True,
+        breakdowns=[
+            Listing(
+                "Segments",
+                table(result, "segment"),
+                [*_texts("name:Segment", "kind:Kind"), *heaps, growth],
+            ),
+            Listing(
+                "Parts of the growth",
+                table(result, "part"),
+                [*_texts("name:Part", "segment_name:Memory"), growth],
+            ),
+        ],
+    )
+
+
+def run_page(run: xr.Dataset, mask: Masker) -> Page:
+    run = mask(run)
+    capture, frames = tile_heaps(run), run["frame"].values
+    rows = table(run, "texture")
+    rows["peak_wanted_bytes"] = rows["peak_wanted"] * TILE_BYTES
+    rows["finest_mip"] = [str(mip) if mip >= 0 else "none" for mip in rows["finest_mip"]]
+    numbers = {"width": "Width", "height": "Height", "loads": "Loads"}
+    columns = [
+        *_texts("name:Texture", "format:Format"),
+        *(Column(name, title, "number") for name, title in numbers.items()),
+        *_bytes("peak_wanted_bytes:Most wanted"),
+        *_texts("finest_mip:Finest mip"),
+    ]
+    busiest = int(run["frame_wanted"].values.argmax())
+    tiles = ("wanted", "resident", "missing")
+    return Page(
+        "What streaming needs",
+        run_verdict(run),
+        [run.attrs.get("simulated", "")],
+        Listing(
+            "Textures", rows.sort_values("peak_wanted", ascending=False, kind="stable"), columns
+        ),
+        capture,
+        by_size(
+            capture,
+            positions(run, "texture", capture["placement_resource"]),
+            run["texture_name"].values,
+        ),
+        {
+            each: f"Frame {frames[each]:,}. {frame_verdict(run, each)}"
+            for each in affordable_events(capture, 240, busiest)
+        },
+        busiest,
+        curves={name: run[f"frame_{name}"].values * TILE_BYTES for name in tiles}
+        | {"tile heaps": run["frame_heap_bytes"].values},
+        curve_axis="Frames from the start",
+    )
