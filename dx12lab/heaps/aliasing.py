@@ -70,10 +70,11 @@ def aliasing(capture: xr.Dataset, *, model: str = "simple") -> xr.Dataset:
             "unbarriered": int((verdicts.kind == UNBARRIERED).sum()),
         },
     )
-    status = result.attrs["status"] = _status(capture, result, has_uses=len(steps.event) > 0)
+    has_uses = len(steps.event) > 0
+    result.attrs["status"] = _status(capture, result, has_uses=has_uses)
     unseen = not is_recorded(capture, "aliasing") and not result.sizes["group"]
     result.attrs["saved_bytes"] = -1 if unseen else _saved_bytes(capture, overlaps)
-    result.attrs["verdict"] = _verdict(capture, result, status)
+    result.attrs["verdict"] = _verdict(capture, result, has_uses=has_uses)
     return result
 
 
@@ -109,8 +110,9 @@ def _groups(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Columns:
         return found
 
     def users_in(mask: Mask) -> Integers:
-        pairs = np.unique(np.stack([group[mask], user[mask]]), axis=1)
-        return np.bincount(pairs[0], minlength=count)
+        """0, 1, or 2 for more."""
+        highest = extreme(np.maximum, np.where(mask, user, -1))
+        return (highest >= 0) * 1 + (extreme(np.minimum, np.where(mask, user, NEVER)) < highest)
 
     # A source is stale for whatever is placed over it later, other than its own destination.
     moved, met = moved_at(capture), overlaps.shared_from[rows]
@@ -129,7 +131,7 @@ def _groups(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Columns:
         "stop": extreme(np.maximum, shapes.stop),
         "placements": np.bincount(group, minlength=count),
         "saved_bytes": peak_by(group, shapes.start, shapes.stop, *changes, count),
-        "judged": used >= np.minimum(users_in(np.ones(len(rows), bool)), 2),
+        "judged": used >= users_in(np.ones(len(rows), bool)),
         "stale_source": take(capture["placement"].values, stale),
         "moved": take(moved, stale),
     }
@@ -199,7 +201,8 @@ def _status(capture: xr.Dataset, result: xr.Dataset, *, has_uses: bool) -> str:
     return "sound" if has_uses and result["group_judged"].values.all() else "unjudged"
 
 
-def _verdict(capture: xr.Dataset, result: xr.Dataset, status: str) -> str:
+def _verdict(capture: xr.Dataset, result: xr.Dataset, *, has_uses: bool) -> str:
+    status = result.attrs["status"]
     if status == "not_recorded":
         return (
             "Aliasing is not recorded: this source shows allocations, not the resources that are "
@@ -218,10 +221,13 @@ def _verdict(capture: xr.Dataset, result: xr.Dataset, status: str) -> str:
     elif status == "sound":
         sentences.append(f"No hazards by the {model} model.")
     sentences += _overlap_sentences(result) if groups else ["No two live resources overlap."]
-    if status != "sound" and unjudged == groups and (groups or not hazards):
+    if not has_uses and (groups or not hazards):
         sentences.append("Uses are not recorded, so they were not judged.")
     elif unjudged:
-        sentences.append(f"Uses in {counted(unjudged, 'group')} are not recorded or judged.")
+        sentences.append(
+            f"{counted(unjudged, 'group was', 'groups were')} not judged, since uses of what "
+            "overlaps there are not recorded."
+        )
     return " ".join(sentences)
 
 

@@ -318,6 +318,9 @@ def _verdict(result: xr.Dataset) -> str:
         if (count := int(result[f"owner_{change}"].sum()))
     ]
     sentences.append(f"Resources: {', '.join(counts)}." if counts else "No resource changed.")
+    of_heaps = result["heap_change"].values[result["heap_kind"].values == "explicit"]
+    counts = [f"{n:,} {each}" for each in ("created", "freed") if (n := (of_heaps == each).sum())]
+    sentences += [f"Heaps: {', '.join(counts)}."] * bool(counts)
     if guesses := result.attrs["ambiguous_matches"]:
         sentences.append(
             f"{counted(guesses, 'pair is a guess', 'pairs are guesses')} among look-alikes."

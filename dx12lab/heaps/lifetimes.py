@@ -114,7 +114,9 @@ def _cycles(totals: xr.Dataset, markers: Columns, pattern: Patterns | None) -> C
                 source=totals.attrs.get("source", ""),
                 remedy=f"The markers begin {known}." if known else "There are no markers.",
             )
-    elif len(names) and not totals.attrs.get("sampled"):
+    elif len(names) and totals.attrs.get("sampled"):
+        chosen[-1] = placed[-1] > 0  # a dump after shutdown would hide every leak
+    elif len(names):
         codes, unique = distinct(names)  # "menu 1" and "menu 2" are one marker, repeated
         family = distinct(np.array([re.sub(r"\d+", "", name) for name in unique], object))[0][codes]
         count = np.bincount(family)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from bokeh import models
+from bokeh.models.annotations import Span
 
 from dx12lab.model.rows import Integers, Mask, distinct, positions, take
 from dx12lab.plots import theme
@@ -22,7 +23,7 @@ _MARKS = {
     "write": ("inverted_triangle", "▼"),
     "read": ("circle", "●"),
 }
-_BOX = {side: side for side in ("left", "right", "top", "bottom")}
+_BOX: dict[str, Any] = {side: side for side in ("left", "right", "top", "bottom")}
 Columns = dict[str, Any]
 
 
@@ -37,8 +38,8 @@ class AliasingPlot:
             y_label="Offset in the heap",
             height=None,
             frame_height=_HEIGHT,
-            x_range=models.Range1d(0, 1, min_interval=2),
-            y_range=models.Range1d(0, 1),
+            x_range=models.Range1d(start=0, end=1, min_interval=2),
+            y_range=models.Range1d(start=0, end=1),
             toolbar_location="above",
         )
         in_bytes(plot.yaxis[0])
@@ -46,7 +47,7 @@ class AliasingPlot:
         self._passes = MarkerLines(plot)
         parts = ("spans", "marks", "conflicts", "hazards", "rings")
         self._sources = {part: models.ColumnDataSource(name=f"aliasing_{part}") for part in parts}
-        self._end = models.Span(location=0, dimension="width", line_color=theme.INK)
+        self._end = Span(location=0, dimension="width", line_color=theme.INK)
         self._end.line_dash = "dashed"
         plot.add_layout(self._end)
         add_event_tools(plot)
@@ -113,7 +114,8 @@ class AliasingPlot:
 
     def hazard_at(self, x: float, y: float) -> int:
         """The id of the hazard whose cross or conflict is at a point, or -1."""
-        cross, box = self._sources["hazards"].data, self._sources["conflicts"].data
+        cross: Columns = self._sources["hazards"].data
+        box = self._sources["conflicts"].data
         across = (self.figure.x_range.end - self.figure.x_range.start) / 1000
         pixels = np.hypot(
             (cross["x"] - x) / across, (cross["y"] - y) * _HEIGHT / self.figure.y_range.end
@@ -201,8 +203,8 @@ class AliasingPlot:
 
     def _add_glyphs(self) -> None:
         plot, sources = self.figure, self._sources
-        mapper = models.LinearColorMapper(_FILLS, low=-0.5, high=len(_FILLS) - 0.5)
-        colour = {"field": "fill", "transform": mapper}
+        mapper = models.LinearColorMapper(palette=_FILLS, low=-0.5, high=len(_FILLS) - 0.5)
+        colour: Any = {"field": "fill", "transform": mapper}
         span = models.Quad(**_BOX, fill_color=colour, line_color=colour, fill_alpha="alpha")
         spans = plot.add_glyph(sources["spans"], span)
         conflict = models.Quad(**_BOX, fill_color=None, line_color=theme.RED, hatch_pattern="/")

@@ -148,7 +148,9 @@ class PartsPlot:
         plot.grid.visible = plot.xaxis.visible = False
         plot.yaxis.update(ticker=list(range(len(rows))), axis_line_color=None)
         plot.yaxis.major_tick_line_color = None
-        plot.yaxis.major_label_overrides = dict(enumerate(map(models.PlainText, labels)))
+        plot.yaxis.major_label_overrides = {
+            row: models.PlainText(text=label) for row, label in enumerate(labels)
+        }
         colours = np.where(values > 0, theme.RED, theme.GREEN)
         columns: dict[str, Any] = {
             "row": np.arange(len(rows)) * 1.0,

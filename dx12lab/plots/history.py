@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from bokeh import models
+from bokeh.models.annotations import Span
 
 from dx12lab._units import format_bytes
 from dx12lab.model.rows import Integers, positions
@@ -22,9 +23,9 @@ _CURVES = {
     "address_space": LegendEntry("address space", theme.PINK, "line"),
     "heap_bytes": LegendEntry("heaps", theme.BLUE, "line"),
     "video_bytes": LegendEntry("heaps in video memory", theme.SKY, "line"),
-    "resident_bytes": LegendEntry("resident", theme.WINE, "line"),
+    "resident_bytes": LegendEntry("resident", theme.GREY, "line"),
     "placed_bytes": LegendEntry("placed", theme.GREEN, "line"),
-    "occupied_bytes": LegendEntry("occupied", theme.YELLOW, "line"),
+    "occupied_bytes": LegendEntry("occupied", theme.ORANGE, "line"),
     "budget": LegendEntry("budget", theme.RED, "dashed"),
 }
 _FATES = (
@@ -80,8 +81,8 @@ class FootprintPlot:
         self.figure = plot = new_figure(
             "footprint",
             height=250,
-            x_range=models.Range1d(0, 1, min_interval=1),
-            y_range=models.Range1d(0, 1),
+            x_range=models.Range1d(start=0, end=1, min_interval=1),
+            y_range=models.Range1d(start=0, end=1),
             toolbar_location="above",
             min_border_left=_LEFT_BORDER,
         )
@@ -129,7 +130,11 @@ class FootprintPlot:
         self.refresh()
 
     def legend(self) -> list[LegendEntry]:
-        return [entry for name, entry in _CURVES.items() if name in self._curves]
+        entries = {name: entry for name, entry in _CURVES.items() if name in self._curves}
+        if "budget" in entries and self._curves["budget"][-1] > self.figure.y_range.end:
+            label = f"budget ({format_bytes(self._curves['budget'][-1])}, above the plot)"
+            entries["budget"] = entries["budget"]._replace(label=label)
+        return list(entries.values())
 
     def at(self, event: int, curve: str) -> int:
         return int(self._curves[curve][event])
@@ -188,7 +193,7 @@ class LifetimePlot:
             x_label="Event",
             y_label="Resources, oldest first",
             x_range=x_range,
-            y_range=models.Range1d(1, 0),
+            y_range=models.Range1d(start=1, end=0),
             height=_BAR_PIXELS + 50,
             min_border_left=_LEFT_BORDER,
         )
@@ -197,9 +202,9 @@ class LifetimePlot:
         self._source = models.ColumnDataSource(name="lifetime_bars")
         self._rings = models.ColumnDataSource(name="lifetime_rings")
         palette = [entry.colour for entry in _FATES]
-        colours = models.LinearColorMapper(palette, low=-0.5, high=len(palette) - 0.5)
-        box = {"left": "start", "right": "stop", "top": "top", "bottom": "bottom"}
-        fill = {"field": "fate", "transform": colours}
+        colours = models.LinearColorMapper(palette=palette, low=-0.5, high=len(palette) - 0.5)
+        box: dict[str, Any] = {"left": "start", "right": "stop", "top": "top", "bottom": "bottom"}
+        fill: Any = {"field": "fate", "transform": colours}
         bars = plot.add_glyph(self._source, models.Quad(**box, fill_color=fill, line_color=None))
         label = models.Text(x="left", y="row", text="label", text_color="#111111", x_offset=3)
         label.update(text_baseline="middle", **LABEL_FONT)
@@ -223,7 +228,7 @@ class LifetimePlot:
         self.left_out = max(len(rows) - MOST_BARS, 0)
         selected = rows[np.isin(lives.id[rows], selection)][:MOST_BARS]
         rows = np.union1d(rows[:MOST_BARS], selected)
-        rows = rows[np.lexsort((lives.id[rows], lives.start[rows]))]
+        rows = rows[np.lexsort((-lives.stop[rows], lives.start[rows]))]
         count = max(len(rows), 8)
         pixel = count / _BAR_PIXELS
         row = np.argsort(lives.fate[rows], kind="stable")  # leaks are drawn last, and thicker
@@ -242,7 +247,8 @@ class LifetimePlot:
             "left": left * 1.0,
             "row": self._row,
             "label": [
-                fitted(name, 24) * bool(fits) for name, fits in zip(names, is_labelled, strict=True)
+                fitted(name, 24) if fits else ""
+                for name, fits in zip(names, is_labelled, strict=True)
             ],
         }
         self._rings.data = {side: ends[np.isin(bars.id, selection)] for side, ends in box.items()}
@@ -259,6 +265,6 @@ class LifetimePlot:
 
 
 def _add_cursor(plot: Any) -> Any:
-    cursor = models.Span(location=0, dimension="height", line_color=theme.SELECTED, line_width=1.5)
+    cursor = Span(location=0, dimension="height", line_color=theme.SELECTED, line_width=1.5)
     plot.add_layout(cursor)
     return cursor

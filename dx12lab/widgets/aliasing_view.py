@@ -112,7 +112,9 @@ class AliasingView(View):
     def _list_hazards(self) -> None:
         result = self.result
         self._answer.text = result.attrs["verdict"]
-        rows = {f: result[f"hazard_{f}"].values[:_MOST_ROWS] for f in ("event", "kind", "marker")}
+        rows: dict[str, Any] = {
+            f: result[f"hazard_{f}"].values[:_MOST_ROWS] for f in ("event", "kind", "marker")
+        }
         marker = positions(result, "marker", rows["marker"])
         for field in ("resource", "other"):
             at = positions(result, "resource", result[f"hazard_{field}"].values[:_MOST_ROWS])
@@ -163,7 +165,7 @@ class AliasingView(View):
             self.frame = self._frames[event]
             self._show_frame()
         both = (int(hazard["hazard_resource"]), int(hazard["hazard_other"]))
-        self.selection = dict.fromkeys(each for each in both if each >= 0)
+        self.selection = list(dict.fromkeys(each for each in both if each >= 0))
         where = describe_event(self._capture, event)
         self._message.text = f"At {where}: {hazard['hazard_message'].item()}"
 

@@ -119,7 +119,7 @@ class DiffView(View):
 
     def _rows_picked(self, attr: str, old: Any, new: Any) -> None:
         if self._listed is not None and set(new) != set(self._picked):
-            self.selection = self._listed[[at for at in new if at < len(self._listed)]]
+            self.selection = self._listed[[at for at in new if at < len(self._listed)]].tolist()
 
     def _part_tapped(self, tap: Any) -> None:
         owners = dict(enumerate(self._parts.owners))
@@ -129,7 +129,7 @@ class DiffView(View):
     def _block_tapped(self, plot: HeapMapPlot, tap: Any) -> None:
         if tap.x is not None and tap.y is not None:
             block = plot.block_at(tap.x, tap.y)
-            self.selection = plot.layout.resource[[] if block is None else [block]]
+            self.selection = plot.layout.resource[[] if block is None else [block]].tolist()
 
     def _zoom(self) -> None:
         self._maps.zoom_to(self.selection)

@@ -210,4 +210,4 @@ class HistoryView(View):
         if tap.x is not None and tap.y is not None:
             block = self._map.block_at(tap.x, tap.y)
             at = self._map.layout.resource[[] if block is None else [block]]
-            self.selection = self._capture["resource"].values[at]
+            self.selection = self._capture["resource"].values[at].tolist()

@@ -49,7 +49,7 @@ def test_growth_between_two_builds_is_split_into_parts_that_sum():
     ]
     assert result.attrs["verdict"] == (
         "+64 MiB of heaps: shadow +48 MiB, decal +6 MiB, logo -2 MiB, idle space +12 MiB. "
-        "Resources: 2 added, 1 removed, 1 resized, 1 moved."
+        "Resources: 2 added, 1 removed, 1 resized, 1 moved. Heaps: 1 created."
     )
     sky = table(result, "resource").iloc[-1]
     assert (sky["offset_before"], sky["offset_after"]) == (16 * MIB, 0)

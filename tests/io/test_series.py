@@ -35,6 +35,12 @@ def test_a_folder_is_read_in_natural_order_and_shows_its_leak(tmp_path):
     assert "inferred from 4 dumps" in result.attrs["verdict"]
 
 
+def test_a_last_dump_after_shutdown_does_not_hide_a_leak(tmp_path):
+    dumps = [write_dump(tmp_path / f"{cycle}.csv", cycle) for cycle in range(3)]
+    (tmp_path / "end.csv").write_text("heap,heap_size,offset,size\n0,67108864,,\n")
+    assert lifetimes(load([*dumps, tmp_path / "end.csv"])).attrs["leaked_bytes"] == 8 * MIB
+
+
 def test_a_list_keeps_its_order_and_may_repeat_a_file_or_hold_a_series(tmp_path):
     one, two = write_dump(tmp_path / "a.csv", 1), write_dump(tmp_path / "b.csv", 2)
     save(load([two, one, one]), tmp_path / "series.nc")
