@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dx12lab._errors import InputError, check_choice
 from dx12lab.feedback.bindings import MODELS, bind
+from dx12lab.feedback.lod import lods_of
 from dx12lab.feedback.marking import mark_raster, mark_samples
 from dx12lab.feedback.marks import new_marks, resolve
 from dx12lab.feedback.raster import Viewport, checked_viewport, rasterise
@@ -159,6 +160,14 @@ class FeedbackMap:
         self._resolved = None
         mark_raster(self._marks, raster, bindings, np.array([0, 1], np.int64), writes)
 
+    def lod(self, ddx: ArrayLike, ddy: ArrayLike, *, sampler: Sampler = _TRILINEAR) -> Reals:
+        """`CalculateLevelOfDetailUnclamped`: the LOD of gradients, with the sampler's bias."""
+        ddx, ddy = _together(reals("ddx", ddx, 2), reals("ddy", ddy, 2))
+        gradients, lods = np.concatenate([ddx, ddy], -1), np.empty(ddx.shape[:-1])
+        binding = bind([(0, self.texture, sampler)], self.model)[0]
+        lods_of(binding, gradients.reshape(-1, 4), lods.reshape(-1))
+        return lods[()]
+
     def min_mip(self, *, array_slice: int = 0) -> NDArray[np.uint8]:
         """The decoded MinMip map as (y, x): the finest mip asked for, or 255 for none."""
         return self._decoded(0, array_slice).copy()
@@ -209,14 +218,7 @@ class FeedbackMap:
         scalars = bias, reals("clamp", clamp), reals("array_slice", array_slice)
         columns = [vector[..., axis] for vector in vectors for axis in (0, 1)]
         columns += [np.nan_to_num(scalar) for scalar in scalars]
-        try:
-            *columns, writes = np.broadcast_arrays(*columns, np.asarray(where, np.bool_))
-        except ValueError:
-            shapes = ", ".join(str(np.shape(each)) for each in (*vectors, *scalars, where))
-            raise InputError(
-                f"The operands' shapes do not fit together: {shapes}",
-                remedy="Give one value, or one for each uv.",
-            ) from None
+        *columns, writes = _together(*columns, np.asarray(where, np.bool_))
         picked = self._share.pick(writes.shape)
         writes = writes if picked is None else writes & picked
         columns = [column[writes] for column in columns]
@@ -228,6 +230,17 @@ class FeedbackMap:
 
         self._resolved = None
         in_pieces(write_piece, len(chosen), _BLOCK)
+
+
+def _together(*operands: Any) -> tuple[NDArray[Any], ...]:
+    try:
+        return np.broadcast_arrays(*operands)
+    except ValueError:
+        shapes = dict.fromkeys(str(np.shape(each)) for each in operands if np.ndim(each))
+        raise InputError(
+            f"The operands are for different numbers of samples: {', '.join(shapes)}",
+            remedy="Give one value, or one for each sample.",
+        ) from None
 
 
 def _quad_gradients(uv: Reals) -> tuple[Reals, Reals]:

@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from dx12lab.feedback.bindings import CONSERVATIVE, NVIDIA, SIMPLE
-from dx12lab.feedback.threads import pixel_step
+from dx12lab.feedback.threads import pixel_kernel, pixel_step
 from dx12lab.model.sampler import MAG_LINEAR, MIN_LINEAR, MIP_LINEAR
 
 # LODs and texel coordinates have 8 bits of fraction.
@@ -176,3 +176,10 @@ def _taps(binding: Any, shape: Ellipse, stretch: float) -> tuple[int, float]:
         return 2, stretch / ratio * 2 * (1 - 1 / ratio)
     even = whole + (whole & 1)
     return even, stretch / ratio * (even - 1)
+
+
+@pixel_kernel
+def lods_of(binding: Any, gradients: Any, lods: Any) -> None:
+    """For rows of ddx and ddy, the LOD with the sampler's bias and before any clamp."""
+    for index, row in enumerate(gradients):
+        lods[index] = biased_lod(binding, ellipse(binding, row[0], row[1], row[2], row[3]), 0.0)

@@ -79,10 +79,9 @@ class View:
 
     def samples(self, texture: int | None = None) -> Samples:
         """What each pixel samples in the full-size frame: `texture`, or else its first one."""
-        firsts = self._firsts
         uses = (mesh.uses for mesh in self._renderer.scene.meshes)
         places = [next((i for i, use in enumerate(u) if use.texture == texture), 0) for u in uses]
-        found = self._sampled(firsts + places) if any(places) else self._first_samples
+        found = self._sampled(self._firsts + places) if any(places) else self._first_samples
         return Samples._make(each[self._crop] for each in found)
 
     @cached_property

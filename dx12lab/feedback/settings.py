@@ -3,13 +3,14 @@
 import json
 import os
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import xarray as xr
 
 from dx12lab._errors import InputError, check_choice
 from dx12lab.feedback.bindings import MODELS
 from dx12lab.io.loading import load
+from dx12lab.model.feedback_schema import textures_of
 from dx12lab.model.sampler import Sampler
 from dx12lab.model.scene import BUILT_IN, Scene
 
@@ -24,6 +25,12 @@ class Settings:
     viewport: tuple[int, int] = FULL_HD
     sampler: Sampler = ANISOTROPIC_4X
     model: str = "spec"
+
+    @property
+    def origin(self) -> str:
+        """How feedback with these settings is made."""
+        size = "x".join(map(str, self.viewport))
+        return f"Simulated on the CPU at {size} with the {self.model!r} model; a GPU will differ"
 
     def as_json(self, **others: object) -> str:
         settings = asdict(self)
@@ -47,29 +54,37 @@ class Settings:
 
 
 def scene_of(feedback: xr.Dataset) -> Scene | None:
-    """The built-in scene that a Feedback was simulated from, if it was."""
+    """The built-in scene that a Feedback was simulated from, if it has all its textures."""
     name = feedback.attrs.get("scene")
     is_built_in = _parameters(feedback).get("built_in") is True and str(name) in BUILT_IN
-    return Scene.builtin(str(name)) if is_built_in else None
+    if not is_built_in:
+        return None
+    scene = Scene.builtin(str(name))
+    is_whole = tuple(textures_of(feedback)) == scene.textures
+    return scene if is_whole and (feedback["frame"].values < scene.frames).all() else None
 
 
-def as_scene(scene: object) -> Scene:
-    """A Scene, from itself, a built-in one's name, or a model's file."""
-    if isinstance(scene, str) and scene in BUILT_IN:
-        return Scene.builtin(scene)
-    is_file = isinstance(scene, os.PathLike) or (isinstance(scene, str) and "." in scene)
-    found = load(scene) if is_file else scene  # type: ignore[arg-type]
-    if not isinstance(found, Scene):
-        what = repr(found) if isinstance(found, str) else f"a {type(found).__name__}"
+def opened(source: Any) -> Any:
+    """What a built-in scene's name or a file's path stands for; anything else is itself."""
+    if isinstance(source, str) and source in BUILT_IN:
+        return Scene.builtin(source)
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and "." in source)
+    return load(source) if is_path else source
+
+
+def as_scene(source: object) -> Scene:
+    scene = opened(source)
+    if not isinstance(scene, Scene):
+        what = repr(scene) if isinstance(scene, str) else f"a {type(scene).__name__}"
         raise InputError(
             f"A scene is needed here, not {what:.60}",
-            source=str(scene) if is_file else "",
+            source="" if scene is source else str(source),
             remedy=f"Give a Scene, a glTF, GLB or OBJ file, or one of {', '.join(BUILT_IN)}.",
         )
-    return found
+    return scene
 
 
-def _parameters(feedback: xr.Dataset) -> dict:
+def _parameters(feedback: xr.Dataset) -> dict[str, Any]:
     try:
         stored = json.loads(feedback.attrs.get("parameters", ""))
     except (TypeError, ValueError, RecursionError):

@@ -10,7 +10,7 @@ from dx12lab._errors import InputError
 from dx12lab._progress import progress_bar
 from dx12lab._units import counted, format_bytes
 from dx12lab.feedback.settings import ANISOTROPIC_4X, FULL_HD, Settings, as_scene
-from dx12lab.feedback.tiles import chain_bytes, needed_bytes, region_for
+from dx12lab.feedback.tiles import chain_bytes, needed_bytes, region_for, tile_layout
 from dx12lab.model.feedback_schema import build_feedback, frame_blocks, regions_of, textures_of
 from dx12lab.model.frames import FrameStore
 from dx12lab.model.rows import Integers
@@ -67,7 +67,6 @@ def simulate_feedback(
             bar.update(1)
     built_in = scene.name in BUILT_IN and scene is Scene.builtin(scene.name)
     others = {"style": style, "share": float(share), "seed": int(seed), "built_in": built_in}
-    size = "x".join(map(str, settings.viewport))
     feedback = build_feedback(
         scene.textures,
         regions,
@@ -75,7 +74,7 @@ def simulate_feedback(
         region_used=stores[1].variable() if region_used else None,
         frames=numbers,
         attrs={
-            "simulated": f"Rasterised on the CPU at {size} with the {model!r} model, not on a GPU",
+            "simulated": settings.origin,
             "scene": scene.name,
             "parameters": settings.as_json(**others),
         },
@@ -90,6 +89,8 @@ def scene_regions(scene: Scene, region: Region | int | None) -> list[Region]:
             source=scene.name,
             remedy="Export it with texture coordinates and materials.",
         )
+    for texture in scene.textures:
+        tile_layout(texture)  # refuses what has no tiles, before any work is done
     return [region_for(texture, region) for texture in scene.textures]
 
 

@@ -25,7 +25,7 @@ class Camera:
         """Unit vectors to the right, upwards and forwards."""
         forward = unit(self.target - self.position)
         right = np.cross(forward, UP_AXES[self.up])
-        if right @ right < 1e-18:  # looking straight up or down
+        if right @ right < 1e-20:  # looking straight up or down
             right = ground_axes(self.up)[1]
         return np.stack([unit(right), np.cross(unit(right), forward), forward])
 

@@ -66,6 +66,11 @@ class Scene:
     def camera(self, frame: int) -> Camera:
         return (self.path or self._default_orbit)[check_whole("frame", frame, 0, self.frames - 1)]
 
+    def layers_of(self, texture: int) -> tuple[Layer, ...]:
+        """What a texture looks like, if it gives some mesh its colour."""
+        coloured = (mesh for mesh in self.meshes if mesh.uses and mesh.layers)
+        return next((mesh.layers for mesh in coloured if mesh.uses[0].texture == texture), ())
+
     def with_mesh(
         self,
         positions: ArrayLike,

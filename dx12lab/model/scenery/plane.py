@@ -8,12 +8,14 @@ from dx12lab.model.scene import Scene
 from dx12lab.model.scenery.patterns import blend, glide, picture, shading
 from dx12lab.model.texture import Texture
 
+SIDE = 16.0
+
 _SQUARES, _SQUARE = 8, 128
 
 
 def build() -> Scene:
     corners = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
-    positions = np.insert(corners * 16 - 8, 1, 0, axis=1)
+    positions = np.insert((corners - 0.5) * SIDE, 1, 0, axis=1)
     indices = np.array([[0, 2, 1], [1, 2, 3]], np.int32)
     layers = Layer(_board()), Layer(_ruled(), (32, 32))
     scene = Scene(

@@ -1,0 +1,150 @@
+"""One frame's MinMip maps, and what they ask for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from dx12lab._units import counted, format_bytes
+from dx12lab.feedback import tiles
+from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts, regions_of, textures_of
+from dx12lab.model.rows import Integers, Mask
+from dx12lab.model.texture import Region, Texture
+
+
+class TextureMap(NamedTuple):
+    """One texture's MinMip map. Masks of cells have the shape of `min_mip`."""
+
+    texture: Texture
+    region: Region
+    min_mip: NDArray[np.uint8]
+
+    def wanted_tiles(self) -> list[Mask]:
+        return tiles.wanted_tiles(*self)
+
+    def tiles_for(self, cells: Mask) -> list[Mask]:
+        """The tiles that these cells alone ask for."""
+        only = np.where(cells, self.min_mip, np.uint8(NOT_SAMPLED))
+        return tiles.wanted_tiles(self.texture, self.region, only)
+
+    def cells_at(self, u: NDArray, v: NDArray) -> tuple[Integers, Integers]:
+        """The rows and columns under these uv, each from 0 to 1."""
+        (rows, columns), texture = self.min_mip.shape, self.texture
+        row = (v * (texture.height / self.region[1])).astype(np.int64)
+        column = (u * (texture.width / self.region[0])).astype(np.int64)
+        return np.clip(row, 0, rows - 1), np.clip(column, 0, columns - 1)
+
+    def cell_at(self, u: float, v: float) -> Mask:
+        cells = np.zeros(self.min_mip.shape, np.bool_)
+        cells[self.cells_at(np.array(u), np.array(v))] = True
+        return cells
+
+    def cells_under_tile(self, mip: int, u: float, v: float) -> Mask:
+        """The cells under the tile of a standard mip that holds this uv."""
+        spans = []
+        for axis, place in ((1, v), (0, u)):
+            first, stop = tiles.tile_cells(self.texture, self.region, mip, axis)
+            side = tiles.tile_layout(self.texture).tile[axis]
+            tile = min(int(place * self.texture.mip_size(mip)[axis]) // side, len(first) - 1)
+            spans.append(slice(first[tile], stop[tile]))
+        cells = np.zeros(self.min_mip.shape, np.bool_)
+        cells[spans[0], spans[1]] = True
+        return cells
+
+    def summary_of(self, cells: Mask) -> str:
+        """What these cells ask for; nothing if there are none."""
+        if not cells.any():
+            return ""
+        y, x = np.argwhere(cells)[0]
+        which = f"Region ({x}, {y})" if cells.sum() == 1 else f"These {cells.sum():,} regions"
+        if (finest := int(self.min_mip[cells].min())) == NOT_SAMPLED:
+            return f"{which}: not asked for."
+        count = sum(each.sum() for each in self.tiles_for(cells))
+        cost = f"takes {counted(count, 'tile')} with parents" if count else "is in the packed tail"
+        return f"{which}: the finest mip asked for is {finest}, which {cost}."
+
+    def description(self) -> str:
+        texture, tile = self.texture, tiles.tile_layout(self.texture).tile
+        return (
+            f"The texture is {texture.width}x{texture.height} {texture.format} with "
+            f"{counted(texture.mips, 'mip')}; a region is {self.region[0]}x{self.region[1]} texels "
+            f"of mip 0, and a tile {tile[0]}x{tile[1]} of its own mip."
+        )
+
+
+class FrameMaps:
+    """The maps of all textures. Textures are given by position; regions have ids."""
+
+    def __init__(
+        self,
+        textures: Sequence[Texture],
+        regions: Sequence[Region],
+        min_mip: NDArray[np.uint8],
+        *,
+        starts: Integers | None = None,
+        first_ids: Integers | None = None,
+        reported: Mask | None = None,
+    ) -> None:
+        self.textures, self._regions, self._min_mip = textures, regions, min_mip
+        self._shapes = [each.map_shape(side) for each, side in zip(textures, regions, strict=True)]
+        self._sizes = np.prod(self._shapes, axis=1)
+        self._starts = np.cumsum(self._sizes) - self._sizes if starts is None else starts
+        self._first_ids = self._starts if first_ids is None else first_ids
+        self.reported = np.ones(len(textures), np.bool_) if reported is None else reported
+
+    @classmethod
+    def of(cls, feedback: xr.Dataset, position: int) -> Self:
+        """The frame at this position of a Feedback."""
+        stored = feedback.variables
+        return cls(
+            textures_of(feedback),
+            regions_of(feedback),
+            stored["min_mip"][position].values,
+            starts=region_starts(feedback),
+            first_ids=stored["texture_first_region"].values,
+            reported=stored["reported"][position].values if "reported" in stored else None,
+        )
+
+    def __getitem__(self, texture: int) -> TextureMap:
+        """A texture that gave no report has nothing sampled."""
+        start, shape = self._starts[texture], self._shapes[texture]
+        cells = self._min_mip[start : start + self._sizes[texture]].reshape(shape)
+        if not self.reported[texture]:
+            cells = np.full(shape, NOT_SAMPLED, np.uint8)
+        return TextureMap(self.textures[texture], self._regions[texture], cells)
+
+    def region_ids(self, texture: int, cells: Mask) -> Integers:
+        return self._first_ids[texture] + np.flatnonzero(cells)
+
+    def cells_of(self, texture: int, ids: Sequence[int]) -> Mask:
+        """Those of a texture's cells that have these ids."""
+        places = np.array(ids, np.int64) - self._first_ids[texture]
+        cells = np.zeros(self._sizes[texture], np.bool_)
+        cells[places[(places >= 0) & (places < len(cells))]] = True
+        return cells.reshape(self._shapes[texture])
+
+    @cached_property
+    def needed(self) -> Integers:
+        """For each texture, the bytes of its wanted tiles and its packed tail."""
+        return np.array([tiles.needed_bytes(*self[each]) for each in range(len(self.textures))])
+
+    def verdict(self, texture: int) -> str:
+        """The bytes needed against the full chains: of one texture, and of all."""
+        chains = [tiles.chain_bytes(each) for each in self.textures]
+        name = self.textures[texture].name
+        one = f"{name} needs {_share(self.needed[texture], chains[texture])} for its full chain"
+        if not self.reported[texture]:
+            one = f"{name} gave no report in this frame, so what it needs is not recorded"
+        if len(chains) == 1 or not self.reported.any():
+            return f"{one}."
+        needed, whole = (int(np.dot(each, self.reported)) for each in (self.needed, chains))
+        count = counted(self.reported.sum(), "texture")
+        which = f"All {count}" if self.reported.all() else f"The {count} that reported"
+        return f"{one}. {which}: {_share(needed, whole)}."
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{format_bytes(part)}, {part / whole:.1%} of the {format_bytes(whole)}"

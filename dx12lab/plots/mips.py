@@ -1,0 +1,116 @@
+"""What pictures of mips share: their colours, and a frame for a rendered view."""
+
+import base64
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from bokeh import models
+from numpy.typing import NDArray
+from PIL import Image, ImageColor
+
+from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.model.mesh import Picture
+from dx12lab.model.rows import Mask
+from dx12lab.plots.theme import LegendEntry, new_figure
+
+# Warm for fine and cool for coarse. The last also serves all coarser mips.
+MIP_COLOURS = (
+    *("#c9362b", "#f08a2c", "#f5d547", "#8cc63f", "#169b62"),
+    *("#4cc3e0", "#2469c4", "#9c8ce8", "#5a3a94", "#6f6a66"),
+)
+UNSAMPLED = "#80808026"
+# The mark of a selection, which has to show against every one of those colours.
+LIT, LIT_EDGE = "#ffffff", "#111111"
+_BORDER, _TITLE = 5, 28
+_LAST = len(MIP_COLOURS) - 1
+_PALETTE = [part for m in range(256) for part in ImageColor.getrgb(MIP_COLOURS[min(m, _LAST)])]
+
+
+def mip_colour(mip: int) -> str:
+    return MIP_COLOURS[min(mip, _LAST)]
+
+
+def mip_mapper() -> models.LinearColorMapper:
+    """For a MinMip map's bytes."""
+    palette = [*map(mip_colour, range(NOT_SAMPLED)), UNSAMPLED]
+    return models.LinearColorMapper(palette, low=-0.5, high=NOT_SAMPLED + 0.5)
+
+
+def mip_legend(mips: Iterable[int]) -> list[LegendEntry]:
+    shown = sorted({min(mip, _LAST) for mip in mips})
+    return [LegendEntry(f"mip {m}{' and coarser' * (m == _LAST)}", MIP_COLOURS[m]) for m in shown]
+
+
+def tinted(picture: Picture, mips: NDArray[np.uint8]) -> Picture:
+    """The picture in grey, coloured by mip where that is not 255."""
+    grey = Image.fromarray(picture).convert("L").convert("RGB")
+    colours = Image.fromarray(np.ascontiguousarray(mips))
+    strength = colours.point([170] * NOT_SAMPLED + [0])
+    colours.putpalette(_PALETTE)
+    return np.asarray(Image.composite(colours.convert("RGB"), grey, strength))
+
+
+def lit(picture: Picture, pixels: Mask) -> Picture:
+    """The picture with these pixels brightened and outlined."""
+    if not pixels.any():
+        return picture
+    around = np.pad(pixels, 1)
+    edge = (around[2:, 1:-1] | around[:-2, 1:-1] | around[1:-1, 2:] | around[1:-1, :-2]) & ~pixels
+    marked = picture.copy()
+    marked[pixels] = marked[pixels] // 3 + 170
+    marked[edge] = ImageColor.getrgb(LIT_EDGE)
+    return marked
+
+
+def jpeg_url(image: Image.Image) -> str:
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getbuffer()).decode()}"
+
+
+def bare_figure(name: str, title: str, width: int, height: int) -> Any:
+    """A frame of a fixed size without axes, from (0, 0) at its top left to (1, 1)."""
+    plot = new_figure(
+        name,
+        title=title,
+        sizing_mode="fixed",
+        min_border=_BORDER,
+        min_border_top=_TITLE,
+        x_range=models.Range1d(0, 1),
+        y_range=models.Range1d(1, 0),
+    )
+    _resize(plot, width, height)
+    plot.axis.visible = plot.grid.visible = False
+    return plot
+
+
+def _resize(plot: Any, width: int, height: int) -> None:
+    plot.update(frame_width=width, frame_height=height)
+    plot.update(width=width + 2 * _BORDER, height=height + _BORDER + _TITLE)
+
+
+def wrapping_row(*plots: Any) -> models.Row:
+    return models.Row(
+        children=list(plots), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}
+    )
+
+
+class PicturePlot:
+    """A rendered frame, sent as JPEG, with a ring round a chosen pixel."""
+
+    def __init__(self, name: str, title: str, width: int, height: int) -> None:
+        self.figure = bare_figure(name, title, width, height)
+        self._picture = models.ColumnDataSource({"url": []}, name=f"{name}_picture")
+        self._ring = models.ColumnDataSource({"x": [], "y": []}, name=f"{name}_ring")
+        self.figure.image_url("url", 0, 0, 1, 1, source=self._picture)
+        for colour, thickness in ((LIT_EDGE, 4), (LIT, 2)):
+            style = {"fill_color": None, "line_color": colour, "line_width": thickness}
+            self.figure.scatter("x", "y", size=14, source=self._ring, **style)
+
+    def show(self, picture: Picture, ring: tuple[float, float] | None = None) -> None:
+        """`ring` is a place from (0, 0) to (1, 1)."""
+        self._picture.data = {"url": [jpeg_url(Image.fromarray(picture))]}
+        self._ring.data = {"x": [ring[0]], "y": [ring[1]]} if ring else {"x": [], "y": []}
+        _resize(self.figure, picture.shape[1], picture.shape[0])

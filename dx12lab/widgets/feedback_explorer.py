@@ -1,0 +1,228 @@
+"""`FeedbackExplorer`: a frame, the mips that it reads, its MinMip map and the tiles behind that."""
+
+import os
+from typing import Any
+
+import numpy as np
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.layouts import column
+from numpy.typing import NDArray
+
+from dx12lab.feedback.bindings import MODELS
+from dx12lab.feedback.frame_source import FrameSource, Shot
+from dx12lab.feedback.settings import Settings
+from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.model.rows import Mask
+from dx12lab.model.scene import Scene
+from dx12lab.plots.feedback_maps import BytesPlot, MinMipPlot, TilesPlot, shortened
+from dx12lab.plots.mips import UNSAMPLED, PicturePlot, lit, mip_legend, tinted, wrapping_row
+from dx12lab.plots.theme import GREY, LegendEntry
+from dx12lab.widgets.sampling import SamplingView
+from dx12lab.widgets.traits import Ids
+
+_PICTURE = (480, 270)
+_TITLES = {"frame": "The frame", "frame_mips": "The finest mip that each pixel reads"}
+_RESOLUTIONS = (360, 540, 720, 1080, 1440, 2160)
+_REGIONS = (0, 16, 32, 64, 128, 256, 512, 1024)
+_DISTANCES = [float(f"{2 ** (step / 4):.2g}") for step in range(-16, 17)]
+_CAMERA = ("frame", "turn", "tilt", "distance")
+_SETTINGS = ("filter", "anisotropy", "bias", "resolution", "model")
+_LEGEND = (LegendEntry("not asked for", UNSAMPLED), LegendEntry("packed tail", GREY))
+
+Place = tuple[float, float]  # in a picture, from (0, 0) to (1, 1)
+
+
+class FeedbackExplorer(SamplingView):
+    """Which regions, mips and tiles a frame asks for. Click a pixel, a region, a tile or a bar.
+
+    Args:
+        source: A Scene; "plane", "town" or "terrain"; a Feedback; or the path of a model or a
+            Feedback. Feedback of a built-in scene opens with it; any other shows its maps alone.
+        frame: The position of the frame to open.
+        texture: An id or a name; by default, the texture that needs the most.
+
+    Traits: `frame`, `texture` (an id), `mip` (-1 shows all), and `selection`, a list of region
+    ids. With a scene, also `filter`, `anisotropy`, `bias`, `model`, `resolution` (the rows of the
+    viewport), `region` (0 is a tile), and the camera's `turn`, `tilt` and `distance` from its path.
+    """
+
+    frame = traitlets.CInt(0)
+    texture = traitlets.CInt(0)
+    mip = traitlets.CInt(-1, min=-1)
+    selection = Ids()
+    model = traitlets.Enum(MODELS, "spec")
+    resolution = traitlets.CInt(1080, min=1)
+    region = traitlets.CInt(0)
+    turn = traitlets.Float(0)
+    tilt = traitlets.Float(0)
+    distance = traitlets.Float(1, min=1e-3, max=1e3)
+
+    def __init__(
+        self,
+        source: Scene | xr.Dataset | str | os.PathLike[str] = "town",
+        *,
+        frame: int = 0,
+        texture: int | str | None = None,
+    ) -> None:
+        frames = FrameSource(source)
+        frames.number(frame)
+        position = None if texture is None else frames.position(texture)
+        super().__init__()
+        self._source, self.frame = frames, frame
+        self._take(frames.settings.sampler)
+        self.resolution, self.model = frames.settings.viewport[1], frames.settings.model
+        self._clicked: tuple[Place, list[int]] | None = None  # and what that pixel selected
+        self._make_maps()
+        self.texture = frames.ids[int(self._maps.needed.argmax()) if position is None else position]
+        self._lay_out()
+        self._render()
+        self._show()
+        self._assemble(self._controls(), self.figure)
+        self._wire()
+
+    @property
+    def min_mip(self) -> NDArray[np.uint8]:
+        """The MinMip map that is shown, as (y, x)."""
+        return self._maps[self._position].min_mip.copy()
+
+    @property
+    def needed_bytes(self) -> int:
+        """Of the frame's tiles and packed tails, over the textures that reported."""
+        return int(self._maps.needed[self._maps.reported].sum())
+
+    @property
+    def _position(self) -> int:
+        return self._source.position(self.texture)
+
+    @property
+    def _pixel(self) -> Place | None:
+        return self._clicked[0] if self._clicked and self._clicked[1] == self.selection else None
+
+    def _lay_out(self) -> None:
+        self._map_plot, self._tiles_plot, self._bytes_plot = MinMipPlot(), TilesPlot(), BytesPlot()
+        maps = [self._map_plot, self._tiles_plot] + [self._bytes_plot] * (len(self._source.ids) > 1)
+        titles = _TITLES if self._source.scene else {}
+        self._pictures = [PicturePlot(*each, *_PICTURE) for each in titles.items()]
+        rows: list[list[Any]] = [self._pictures, maps]
+        shown = [wrapping_row(*(plot.figure for plot in row)) for row in rows if row]
+        self.figure = column(*shown, sizing_mode="stretch_width")
+        self._mips = range(max(each.mips for each in self._source.textures))
+        self._show_legend([*mip_legend(self._mips), *_LEGEND])
+
+    def _controls(self) -> list[list[Any]]:
+        source = self._source
+        names = [
+            (shortened(each.name), id_)
+            for each, id_ in zip(source.textures, source.ids, strict=True)
+        ]
+        first = [
+            *self._player("frame", "Frame", len(source.numbers) - 1, interval=100),
+            self._dropdown("texture", "Texture", names),
+            self._stepper("mip", "Mip", [-1, *self._mips], lambda m: "all" if m < 0 else str(m)),
+        ]
+        if not source.scene:
+            return [first]
+        second = [
+            self._angle("turn", "Turn", -180, 180),
+            self._angle("tilt", "Tilt", -60, 90),
+            self._stepper("distance", "Distance", _DISTANCES, "×{:g}".format),
+            self._stepper("resolution", "Resolution", _RESOLUTIONS, "{}p".format),
+        ]
+        region = self._stepper("region", "Region", _REGIONS, lambda side: str(side or "tile"))
+        model = self._dropdown("model", "Model", MODELS)
+        return [first, second, [*self._sampler_controls(), region, model]]
+
+    def _wire(self) -> None:
+        self._react([*_CAMERA, *_SETTINGS], self._make_maps, self._render, self._show)
+        self._react("region", self._make_maps, self._select_again)
+        self._react(["texture", "mip", "selection"], self._show)
+        handlers: dict[Any, Any] = dict.fromkeys(self._pictures, self._pixel_tapped)
+        handlers[self._map_plot], handlers[self._tiles_plot] = self._map_tapped, self._tile_tapped
+        handlers[self._bytes_plot] = self._bar_tapped
+        for plot, handler in handlers.items():
+            plot.figure.on_event(Tap, self._guarded(handler))
+
+    def _shot(self) -> Shot:
+        width, height = self._source.settings.viewport
+        viewport = max(1, round(width * self.resolution / height)), self.resolution
+        settings = Settings(viewport, self._sampler(), self.model)
+        return Shot(self.frame, settings, self.region or None, self.turn, self.tilt, self.distance)
+
+    def _make_maps(self) -> None:
+        self._maps, self._origin = self._source.maps(self._shot())
+
+    def _render(self) -> None:
+        self._clicked = None
+        if self._pictures:
+            self._view = self._source.view(self._shot(), _PICTURE)
+
+    def _show(self) -> None:
+        maps, position, scene = self._maps, self._position, self._source.scene
+        shown, cells = maps[position], maps.cells_of(position, self.selection)
+        self._map_plot.show(shown, cells, scene.layers_of(position) if scene else ())
+        self._tiles_plot.show(shown, cells, None if self.mip < 0 else self.mip)
+        self._bytes_plot.show(maps, position)
+        chosen = shown.summary_of(cells) or f"Click a {'pixel, ' * bool(scene)}region or tile."
+        if scene:
+            self._show_pictures(cells)
+        if self._pixel:
+            lod = self._view.samples(position).lod[self._pixel_at(self._pixel)]
+            chosen = f"The pixel's LOD is {lod:.2f}. {chosen}"
+        self._answer.text = f"Frame {self._source.number(self.frame)}: {maps.verdict(position)}"
+        self._note.text = f"{chosen} {shown.description()} {self._origin}."
+
+    def _show_pictures(self, cells: Mask) -> None:
+        samples, picture = self._view.samples(self._position), self._view.picture
+        mips = samples.mip
+        if self.mip >= 0:
+            mips = np.where(mips == self.mip, mips, np.uint8(NOT_SAMPLED))
+        pixels = (samples.texture == self._position) & cells.any()
+        under = self._maps[self._position].cells_at(samples.u[pixels], samples.v[pixels])
+        pixels[pixels] = cells[under]
+        for plot, shown in zip(self._pictures, (picture, tinted(picture, mips)), strict=True):
+            plot.show(lit(shown, pixels), self._pixel)
+
+    def _pixel_at(self, place: Place) -> tuple[int, int]:
+        size = self._view.picture.shape[:2]
+        y, x = np.clip(np.multiply(place[::-1], size), 0, np.subtract(size, 1))
+        return int(y), int(x)
+
+    def _pixel_tapped(self, event: Any) -> None:
+        self._select_pixel((event.x, event.y))
+
+    def _map_tapped(self, event: Any) -> None:
+        self._select(self._position, self._maps[self._position].cell_at(event.x, event.y))
+
+    def _tile_tapped(self, event: Any) -> None:
+        place = self._tiles_plot.place_at(event.x, event.y)
+        self._select(self._position, place and self._maps[self._position].cells_under_tile(*place))
+
+    def _bar_tapped(self, event: Any) -> None:
+        if (position := self._bytes_plot.texture_at(event.y)) is not None:
+            self._select(position)
+
+    def _select_again(self) -> None:
+        """After a change of region, ids name other places, but a chosen pixel is still the same."""
+        if self._pixel:
+            self._select_pixel(self._pixel)
+        else:
+            self._select(self._position)
+
+    def _select_pixel(self, place: Place) -> None:
+        samples, at = self._view.samples(self._position), self._pixel_at(place)
+        if (position := int(samples.texture[at])) < 0:
+            self._select(self._position)
+        else:
+            cell = self._maps[position].cell_at(samples.u[at], samples.v[at])
+            self._select(position, cell, place)
+
+    def _select(self, position: int, cells: Mask | None = None, pixel: Place | None = None) -> None:
+        ids = [] if cells is None else self._maps.region_ids(position, cells).tolist()
+        chosen = self._source.ids[position], ids
+        self._clicked = (pixel, ids) if pixel else None
+        if chosen == (self.texture, self.selection):
+            self._show()
+        with self.hold_trait_notifications():
+            self.texture, self.selection = chosen
