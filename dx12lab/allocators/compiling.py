@@ -9,7 +9,7 @@ from dx12lab._kernels import kernel
 #: For a kernel that Python calls.
 entry = kernel(_nrt=False)
 #: For one that only kernels call. Without wrappers for Python it compiles several times faster.
-inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 #: Wrap a constant or a 32-bit index that is passed on, or the callee is compiled once more for it.
 wide: Any = np.int64
 

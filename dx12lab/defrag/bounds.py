@@ -11,6 +11,9 @@ from dx12lab.heaps.ranges import Ranges, gaps
 from dx12lab.model.rows import Integers, Mask, align_up
 
 _MOST_THRESHOLDS = 32
+_MOST_COUNTS = 1_000_000
+_MOST_PREFIXES = 500
+_PREFIXES_TOPPED_UP = 16
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,14 @@ def options(space: Space, fixed: Mask) -> Options:
     classes = sorted(np.split(free, cuts), key=len) if len(free) else []
     sizes = np.array([space.capacity[heaps[0]] for heaps in classes], np.int64)
     spare = total - int(live.sum())
-    counts, cost, is_complete = _combinations(classes, sizes, live, spare)
-    released = counts @ sizes
+    lengths = np.array([len(heaps) for heaps in classes], np.int64)
+    counts = _every_combination(lengths, sizes, spare)
+    if not (is_complete := counts is not None):
+        counts = _greedy_combinations(classes, space, spare)
+    released, kept, cost = counts @ sizes, lengths - counts, np.zeros(len(counts), np.int64)
+    for column, heaps in enumerate(classes):
+        cost += np.append(0, np.cumsum(live[heaps]))[counts[:, column]]
 
-    kept = np.array([len(heaps) for heaps in classes], np.int64) - counts
     bins = _bin_count_bound(space.size, int(space.capacity.max()))
     possible = (len(live) - counts.sum(1) >= bins) & _have_room(space, fixed, kept, sizes)
     possible |= cost == 0  # whatever the tests say of a misaligned state, it exists
@@ -66,28 +73,35 @@ def options(space: Space, fixed: Mask) -> Options:
     return Options(*figures, counts[order], classes, len(live))
 
 
-def _combinations(
-    classes: list[Integers], sizes: Integers, live: Integers, spare: int
-) -> tuple[Any, Integers, bool]:
-    """Counts that release at most `spare` bytes, their cost, and whether none was left out."""
-    most = max(256, 2_000_000 // max(len(classes), 1) ** 2)
-    counts = np.zeros((1, len(classes)), np.int32)
-    released, cost = np.zeros(1, np.int64), np.zeros(1, np.int64)
-    is_complete = True
-    for column, (heaps, size) in enumerate(zip(classes, sizes, strict=True)):
-        choices = min(len(heaps), spare // size) + 1
-        if len(cost) > (room := max(most // choices, 16)):
-            # Keep the cheapest in each band of bytes released, and the best that copies nothing.
-            band = np.where(cost == 0, -1, released // (released.max() // room + 1))
-            order = np.lexsort((-released, cost, band))
-            keep = order[np.unique(band[order], return_index=True)[1]]
-            counts, released, cost, is_complete = counts[keep], released[keep], cost[keep], False
-        row, count = np.nonzero(released[:, None] + size * np.arange(choices) <= spare)
+def _every_combination(lengths: Integers, sizes: Integers, spare: int) -> Any:
+    """The counts that release at most `spare` bytes, or None if there are too many to list."""
+    counts = np.zeros((1, len(sizes)), np.int32)
+    for column, size in enumerate(sizes):
+        choices = np.arange(min(lengths[column], spare // size) + 1)
+        if counts.size * len(choices) > _MOST_COUNTS:
+            return None
+        row, count = np.nonzero((counts @ sizes)[:, None] + size * choices <= spare)
         counts = counts[row]
         counts[:, column] = count
-        released = released[row] + size * count
-        cost = cost[row] + np.concatenate([[0], np.cumsum(live[heaps])])[count]
-    return counts, cost, is_complete
+    return counts
+
+
+def _greedy_combinations(classes: list[Integers], space: Space, spare: int) -> Any:
+    """The emptiest heaps, ever more of them; near the end, topped up with others that fit."""
+    heaps = np.concatenate(classes)
+    column = np.repeat(np.arange(len(classes)), [len(each) for each in classes])
+    order = np.argsort(space.live[heaps] / space.capacity[heaps], kind="stable")
+    column, size = column[order], space.capacity[heaps[order]]
+    most, empty = np.searchsorted(np.cumsum(size), spare, "right"), np.sum(space.live[heaps] == 0)
+    prefixes = np.unique(np.linspace(empty, most, _MOST_PREFIXES).astype(int))
+    rows = [np.bincount(column[:count], minlength=len(classes)) for count in prefixes]
+    for count in range(max(most - _PREFIXES_TOPPED_UP, empty), most + 1):
+        row, left = np.bincount(column[:count], minlength=len(classes)), spare - size[:count].sum()
+        for extra in range(count + 1, len(size)):
+            if size[extra] <= left:
+                row, left = row + (np.arange(len(row)) == column[extra]), left - size[extra]
+                rows.append(row)
+    return np.array(rows)
 
 
 def _have_room(space: Space, fixed: Mask, kept: Any, sizes: Integers) -> Any:

@@ -21,6 +21,8 @@ from dx12lab.model.rows import Integers, Mask, align_up
 _WORK = 60_000_000
 _WORK_PER_ITEM = 250_000
 _MOST_ATTEMPTS = 24
+# The search first accepts rounds that cost this share of what it might still gain, then less.
+_COOLING = (0.06, 0.04, 0.02, 0.01, 0.004, 0)
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,11 @@ class Planner:
 
     def cheapen(self, solution: Solution, effort: float, enough: int) -> Solution:
         """A layout is priced without the detours that it may need, so each stage is checked."""
-        search, stages = solution.search, 4
-        for _ in range(stages):
-            before = search.cost
-            search.improve(int(self.work * effort / stages), enough)
-            found = self._executable(search) if search.cost < before else None
+        search = solution.search
+        for heat in _COOLING:
+            slack = int(heat * max(solution.cost - enough, 0))
+            search.improve(int(self.work * effort / len(_COOLING)), enough, slack)
+            found = self._executable(search) if search.cost < solution.cost else None
             if found and (-found.released, found.cost) < (-solution.released, solution.cost):
                 solution = found
         return solution

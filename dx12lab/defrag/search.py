@@ -1,6 +1,6 @@
 """Improving a layout by ruin and repair: undo part of it, place again, and keep it if no worse."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from dx12lab.model.rows import Integers, Mask
 
 _WORK_PER_CALL = 20_000_000
 _ITEMS_RUINED = 48
+
+
+class _Goal(NamedTuple):
+    until: int
+    enough: int
+    slack: int
+    may_slide: bool
 
 
 class Search:
@@ -38,14 +45,18 @@ class Search:
     def is_complete(self) -> bool:
         return not self.layout.totals["lifted"][0]
 
-    def improve(self, work: int, enough: int) -> None:
-        """Go on for `work`, or until the layout is complete and costs at most `enough`."""
+    def improve(self, work: int, enough: int, slack: int = 0) -> None:
+        """Go on for `work`, or until the layout is complete and costs at most `enough`.
+
+        A round may raise the cost by up to `slack`, which lets the search leave a dead end.
+        """
         end = self.work + work
         while self.work < end and not self.is_hopeless:
             if self.is_complete and self.cost <= enough:
                 return
             until = min(end, self.work + _WORK_PER_CALL)
-            _improve(self.layout, self._queue, self._homeless(), self._may_slide, until, enough)
+            goal = _Goal(until, int(enough), slack, self._may_slide)
+            _improve(self.layout, self._queue, self._homeless(), goal)
 
     def _homeless(self) -> Integers:
         return np.flatnonzero(self.layout.items["at"][:-1] == NONE)
@@ -117,12 +128,10 @@ def _choose_exchange(layout: Layout) -> tuple[int, int]:
 
 
 @entry
-def _improve(
-    layout: Layout, queue: Queue, homeless: Any, may_slide: bool, until: int, enough: int
-) -> None:
+def _improve(layout: Layout, queue: Queue, homeless: Any, goal: _Goal) -> None:
     """Returns early when the set of homeless items has changed."""
     totals = layout.totals[0]
-    while totals.work < until and (totals.lifted or totals.cost > enough):
+    while totals.work < goal.until and (totals.lifted or totals.cost > goal.enough):
         totals.work += 50
         lifted, cost = totals.lifted, totals.cost
         opened = closed = wide(NONE)
@@ -136,9 +145,9 @@ def _improve(
         for _ in range(random_below(layout, 4) + (opened == NONE)):
             _ruin_somewhere(layout)
         noise = 0.1 * random_below(layout, 6)
-        mood = Mood(1 + 2 * random_below(layout, 1 << 20), noise, may_slide)
+        mood = Mood(1 + 2 * random_below(layout, 1 << 20), noise, goal.may_slide)
         # Until everything has a place, cost does not count.
-        most_cost = MAX_BYTES if lifted else cost
+        most_cost = MAX_BYTES if lifted else cost + goal.slack // (1 + random_below(layout, 16))
         if (
             place_lifted(layout, queue, homeless, mood, lifted, most_cost)
             and totals.cost <= most_cost
