@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from dx12lab._units import MAX_BYTES
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.capture_rules import row_problem
 from dx12lab.model.feedback_schema import TEXTURE, texture_problems
@@ -23,6 +24,7 @@ from dx12lab.model.schema import (
 
 CAUSES = ("latency", "bandwidth", "pool")
 ENDINGS = ("kept", "timeout", "pressure", "displaced")
+MAX_HEAP_TILES = 1 << 20  # 64 GiB
 
 
 def _tiles(name: str, description: str) -> Field:
@@ -118,11 +120,15 @@ def _run_problems(run: xr.Dataset) -> Iterator[str]:
     frames = run["frame"].values
     if not len(frames) or (np.diff(frames) != 1).any():
         yield "frames must follow one another without gaps"
-    if int(run["tiles_per_heap"]) < 1:
-        yield "tiles_per_heap must be at least 1"
+    if not 1 <= run["tiles_per_heap"] <= MAX_HEAP_TILES:
+        yield f"tiles_per_heap must be from 1 to {MAX_HEAP_TILES:,}"
+    if not -1 <= run["capacity"] <= MAX_BYTES // TILE_BYTES:
+        yield "capacity must be a number of tiles, or -1"
+    if not run.sizes["texture"]:
+        yield "there must be at least one texture"
     yield from texture_problems(run)
     tails = run["texture_tail_tiles"].values
-    if (tails < 0).any() or tails.sum() * TILE_BYTES != run["tail_bytes"]:
+    if (tails < 0).any() or sum(tails.tolist()) * TILE_BYTES != int(run["tail_bytes"]):
         yield "texture_tail_tiles must add up to tail_bytes"
     texture = positions(run, "texture", run["mapping_texture"])
     if (texture < 0).any():

@@ -25,6 +25,7 @@ _STATE_LOOKS = {
     "free": LegendEntry("free slot", theme.FADED),
 }
 _MAP_HEIGHT = 250
+_MOST_CELLS = 1024
 _TILES_ASPECT = 1.75
 
 
@@ -57,7 +58,7 @@ class CodeImages:
         """Images by their top left corners, with one unit for each cell and y downwards."""
         self.figure.title.text.text = title
         self._source.data = {
-            "image": [np.ascontiguousarray(each) for each in images.values()],
+            "image": [_thinned(each) for each in images.values()],
             "x": [x for x, _ in images],
             "y": [y for _, y in images],
             "dw": [each.shape[1] for each in images.values()],
@@ -140,6 +141,12 @@ def _map(name: str, aspect: float) -> CodeImages:
     plot = bare_figure(name, " ", round(_MAP_HEIGHT * aspect), _MAP_HEIGHT)
     plot.styles = {"flex": "none"}
     return CodeImages(plot)
+
+
+def _thinned(image: Codes) -> Codes:
+    """Every nth row and column, where there are more than a screen can show."""
+    down, across = (-(-side // _MOST_CELLS) for side in image.shape)
+    return np.ascontiguousarray(image[::down, ::across])
 
 
 def _mip_legend(streamed: int) -> list[LegendEntry]:

@@ -67,6 +67,8 @@ class TileLayout:
 def run_layout(run: xr.Dataset) -> TileLayout:
     """The check at the door of a function that reads a Run, and that Run's layout."""
     layout = TileLayout.of(require(run, "run", thorough=True))
+    slots = max(run["texture_tail_tiles"].values.sum(), run["mapping_slot"].values.max(initial=0))
+    check_limit("rows", int(slots), "The number of slots", source=run.attrs.get("source", ""))
     if not np.array_equal(
         (layout.first[:, 0], layout.tiles), (run["texture_first_tile"], run["texture_tiles"])
     ):

@@ -10,6 +10,7 @@ from dx12lab._errors import InputError, check_choice
 from dx12lab._units import GIB, MIB, format_bytes, parse_size
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.rows import Integers
+from dx12lab.model.run_schema import MAX_HEAP_TILES
 from dx12lab.model.texture import check_whole
 
 # Stands for "no limit" wherever a kernel counts tiles or frames in 32 bits.
@@ -142,6 +143,8 @@ def _rate(name: str, value: Any) -> int:
 
 def _heap_size(value: Any) -> int:
     size = _size("heap_bytes", value, TILE_BYTES)
-    if size % TILE_BYTES or size > UNLIMITED * TILE_BYTES:
-        raise InputError(f"heap_bytes must be a whole number of 64 KiB tiles, not {value!r}")
+    if size % TILE_BYTES or size > MAX_HEAP_TILES * TILE_BYTES:
+        raise InputError(
+            f"heap_bytes must be a whole number of 64 KiB tiles, up to 64 GiB, not {value!r}"
+        )
     return size

@@ -9,7 +9,15 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 
-_NOT_FIGURES = ("dx12lab_schema", "heap_tier", "sampled", "snapshot_of", "room_heap", "room_offset")
+_NOT_FIGURES = (
+    "dx12lab_schema",
+    "heap_tier",
+    "sampled",
+    "snapshot_of",
+    "room_heap",
+    "room_offset",
+    "exact",
+)
 _CURVES = ("wanted", "resident", "missing", "loaded", "evicted", "heap_bytes")
 
 
@@ -48,7 +56,7 @@ def _figures_of(result: Any) -> xr.Dataset:
             if name not in _NOT_FIGURES and (isinstance(value, numbers.Real) or name == "ended")
         }
     if "verdict" in result.attrs:
-        figures["verdict"] = _single("verdict", result.attrs["verdict"])
+        figures["point_verdict"] = _single("verdict", result.attrs["verdict"])
     return xr.Dataset(figures, attrs={"simulated": result.attrs.get("simulated", "")})
 
 

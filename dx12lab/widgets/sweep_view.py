@@ -89,7 +89,9 @@ class SweepView(View):
             control.layout.display = "none" if name == self.x else None
         at = result.isel(point)
         settings = ", ".join(reading.setting(result, *each) for each in point.items())
-        outcome = at["error"].item() or (at["verdict"].item() if "verdict" in at else "")
+        outcome = at["error"].item() or (
+            at["point_verdict"].item() if "point_verdict" in at else ""
+        )
         notes = (f"At {settings}: {outcome}" * bool(outcome), reading.failure_sentence(result))
         self._note.text = " ".join(filter(None, (*notes, result.attrs.get("simulated"))))
 

@@ -1,10 +1,12 @@
 """`stream` against the slow model, and the rules that any streamer must keep."""
 
+import contextlib
 from collections import Counter
 from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
+import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,7 +16,7 @@ from dx12lab.model import frames as frames_module
 from dx12lab.model.feedback_schema import build_feedback
 from dx12lab.streaming.layout import run_layout
 from dx12lab.streaming.moment import STATES, Moment
-from tests.streaming.builders import TILE
+from tests.streaming.builders import TILE, wandering
 from tests.streaming.slow_model import TILE_SHAPES, SlowStreamer, Tiles
 
 
@@ -187,6 +189,19 @@ def test_the_capture_holds_the_same_heaps_and_tiles(case):
             for offset in range(first, first + size, TILE)
         ]
         assert len(set(cells)) == len(cells)
+
+
+@pytest.mark.parametrize("value", [-(2**63), 0, 300, 2**31 - 9, 2**63 - 1])
+def test_only_the_documented_error_escapes_from_a_damaged_run(value):
+    sound = dx12lab.stream(wandering(frames=8), evict_after=0)
+    for name, variable in sound.data_vars.items():
+        if variable.dtype == np.int64 and not name.startswith("frame_"):
+            run = sound.assign({name: variable.copy(deep=True)})
+            run[name].values.flat[0] = value
+            with contextlib.suppress(dx12lab.InputError):
+                assert dx12lab.residency(run, texture=0).ndim == 2
+                assert dx12lab.tile_requests(run).sizes["request"] >= run.sizes["mapping"]
+                assert dx12lab.validate(dx12lab.tile_heaps(run)) == [], name
 
 
 @settings(max_examples=30)

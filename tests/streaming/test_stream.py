@@ -154,6 +154,17 @@ def test_memory_comes_back_only_when_a_heap_is_empty():
     assert capture["resource_size"] == 342 * TILE
 
 
+def test_tile_heaps_open_in_the_heap_tools():
+    run = stream(wandering(), evict_after=4, heap_bytes="1 MiB")
+    state = dx12lab.snapshot(dx12lab.tile_heaps(run), frame=30)
+    assert dx12lab.summary(state)["allocation_bytes"] == run["frame_used_bytes"][30]
+    assert "idle" in dx12lab.HeapMap(state).verdict
+    plan = dx12lab.defragment(state)
+    assert dx12lab.validate(plan) == []
+    before = plan.attrs["final_heap_bytes"] + plan.attrs["released_bytes"]
+    assert before == run["frame_heap_bytes"][30]
+
+
 def test_neighbouring_tiles_are_one_placement_that_stops_at_the_heaps_edge():
     capture = dx12lab.tile_heaps(stream(steady((0, 5))))
     tiles = (capture["placement_size"].values // TILE).tolist()

@@ -22,7 +22,7 @@ def test_each_point_equals_its_own_run():
     run = stream(feedback, pool_bytes="3 MiB", bias=1, latency=1)
     for name in ("missing_share", "loads", "limited_by", "frame_missing"):
         assert np.array_equal(point[name], run[name])
-    assert point["verdict"] == run.attrs["verdict"]
+    assert point["point_verdict"] == run.attrs["verdict"]
     assert all({"description", "units"} <= each.attrs.keys() for each in result.variables.values())
 
 
@@ -84,6 +84,23 @@ def test_block_sizes_for_replay(tmp_path):
     assert result["heaps_created"].values.tolist() == [7, 2, 1]
     assert result["failures"].values.tolist() == [0, 0, 0]
     assert "beyond 16 MiB does not help" in result.attrs["verdict"]
+
+
+def test_failed_requests_come_before_saved_memory(tmp_path):
+    path = tmp_path / "requests.csv"
+    path.write_text(f"op,id,size\nalloc,a,{MIB}\nalloc,b,{MIB}\n")
+    over = {"block_size": ["1 MiB", "2 MiB", "4 MiB"]}
+    result = sweep(dx12lab.replay, dx12lab.load(path), over=over, allocator="tlsf")
+    assert result.attrs["verdict"] == "block_size beyond 2 MiB does not help; failures is 0 there."
+
+
+def test_limits_for_defragment(tmp_path):
+    path = tmp_path / "heaps.csv"
+    path.write_text("heap,offset,size,heap_size\na,0,40 MiB,64 MiB\nb,0,16 MiB,64 MiB\n")
+    over = {"max_bytes_per_pass": ["8 MiB", "16 MiB", "32 MiB"]}
+    result = sweep(dx12lab.defragment, dx12lab.load(path), over=over)
+    assert (result["released_bytes"] // MIB).values.tolist() == [0, 64, 64]
+    assert "beyond 16 MiB does not help; released_bytes is 64 MiB" in result.attrs["verdict"]
 
 
 @pytest.mark.parametrize(
