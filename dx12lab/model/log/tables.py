@@ -49,7 +49,7 @@ def _attributes(state: State) -> dict[str, Any]:
             f"{counted(len(state.findings), 'finding')} against Direct3D's rules, in the table "
             f"'finding'. At event {event:,}: {message}"
         )
-    estimates = f"The size of {counted(len(state.estimated), 'texture')} is an estimate."
+    estimates = f"Sizes are estimated for {counted(len(state.estimated), 'resource')}."
     simulated = " ".join(filter(None, [header.simulated, estimates if state.estimated else ""]))
     return {
         "source_format": "dx12lab event log" + (f" of {header.program}" if header.program else ""),

@@ -1,0 +1,190 @@
+"""A running program's memory, as it changes."""
+
+import os
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import traitlets
+import xarray as xr
+from bokeh.layouts import column
+
+from dx12lab._errors import InputError, check_choice
+from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.diff import diff
+from dx12lab.heaps.fragmentation import fragmentation
+from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.owners import Owners
+from dx12lab.heaps.snapshot import snapshot
+from dx12lab.heaps.timeline import timeline
+from dx12lab.io.follow import Follower, check_seconds
+from dx12lab.model.capture_schema import build_capture
+from dx12lab.plots import live
+from dx12lab.plots.data_table import Column, RowTable
+from dx12lab.plots.history import FootprintPlot
+from dx12lab.plots.map_colours import COLOUR_BY
+from dx12lab.plots.theme import LegendEntry
+from dx12lab.reports.diff_text import change_rows
+from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.heap_map import HeapMap
+from dx12lab.widgets.pulse import Pulse
+from dx12lab.widgets.traits import Ids
+
+_MOST_CHANGES = 100
+_COLUMNS = (
+    Column("name", "Changed since the snapshot", width=260),
+    Column("change", "Change", width=70),
+    Column("growth", "Growth", "change", 80),
+    Column("before", "Before", width=200),
+    Column("after", "Now", width=200),
+)
+
+
+class LiveMonitor(View):
+    """The footprint, fragmentation and heap map of a program that is running.
+
+    The browser asks for each update, so nothing runs in the background: updates wait while a
+    cell runs or the tab is hidden, and end when the widget is closed or its output is cleared.
+
+    Args:
+        path: An event log, or a folder into which dumps are written. It need not exist yet.
+        interval: Least seconds between updates.
+        color_by, owners: As for `HeapMap`.
+
+    Traits: `paused`, and `selection`, a list of resource ids. `capture` is the Capture so far,
+    `snapshot` the state that `take_snapshot` kept, and `diff` the change since; each may be None.
+    """
+
+    paused = traitlets.Bool(False)
+    selection = Ids()
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        interval: float = 0.5,
+        color_by: str = "kind",
+        owners: Owners | None = None,
+    ) -> None:
+        check_seconds("interval", interval)
+        check_choice("colouring", color_by, COLOUR_BY)
+        follower = Follower(path)
+        heap_map = HeapMap(build_capture({}), color_by=color_by, owners=owners)
+        super().__init__()
+        self._follower, self._map, self._owners, self._problem = follower, heap_map, owners, ""
+        self.capture: xr.Dataset | None = None
+        self.snapshot: xr.Dataset | None = None
+        self.diff: xr.Dataset | None = None
+        self._footprint = FootprintPlot()
+        self._footprint.figure.height, self._footprint.figure.xaxis.visible = 190, False
+        self._fragmentation = live.FragmentationPlot(self._footprint.figure)
+        self._range = self._footprint.figure.x_range
+        self._is_moving = False  # the range is being set, one end at a time
+        self.figure = column(
+            self._footprint.figure, self._fragmentation.figure, sizing_mode="stretch_width"
+        )
+        self._changes, self._since = (
+            RowTable("live_changes", _COLUMNS, rows=5),
+            Words("font-size: 1.1em"),
+        )
+        self._status, self._pulse = Words(), Pulse(self.refresh, interval)
+        self._snap = self._button("Take snapshot", self.take_snapshot, "Compare with this moment")
+        self._pause = self._bind("paused", ipywidgets.ToggleButton(), "90px")
+        self._links.append(traitlets.link((self, "selection"), (heap_map, "selection")))
+        self._show_status()
+        self.refresh()
+        controls = [[self._pause, self._snap, self._status, self._pulse]]
+        self._assemble(controls, self.figure, self._since, self._changes.model, heap_map)
+        self._react("paused", self._show_status)
+        for end in ("start", "end"):
+            self._range.on_change(end, self._guarded(self._window_moved))
+
+    def refresh(self) -> None:
+        """Look for news now, even while paused."""
+        if self.comm is None:
+            return
+        try:
+            capture = self._follower.poll()
+        except InputError as error:
+            self._error.text = self._problem = str(error)
+            return
+        if self._error.text == self._problem:
+            self._error.text = ""
+        if capture is not None:
+            with self._updating():
+                self._show(capture)
+
+    def take_snapshot(self) -> None:
+        """Keep the state on show, and compare each later one with it, even after a restart."""
+        if self.capture is None:
+            raise InputError("There is nothing to keep yet", remedy="Wait for the first event.")
+        with self._updating():
+            self.snapshot = self._map.capture
+            self._footprint.cursor.location = self.capture.sizes["event"] - 0.5
+            self._compare()
+            self._show_status()
+
+    def _show(self, capture: xr.Dataset) -> None:
+        totals, state = timeline(capture), snapshot(capture)
+        waste, last = fragmentation(state), capture.sizes["event"] - 1
+        is_new_run = self.capture is None or not _same_run(self.capture, capture)
+        if is_new_run:
+            self._fragmentation.clear()
+            self.selection = []
+        self.capture = capture
+        self._widen_range(last + 1, reset=is_new_run)
+        self._footprint.show(totals)
+        self._fragmentation.extend(capture, waste)
+        self._map.capture = state
+        self._answer.text = (
+            f"At {describe_event(totals, last)}, heaps take "
+            f"{format_bytes(totals['event_heap_bytes'].values[last])}; the peak so far is "
+            f"{format_bytes(totals.attrs['peak_heap_bytes'])}. {waste.attrs['verdict']}"
+        )
+        self._note.text = " ".join([capture.attrs.get("verdict", ""), *self._follower.notices])
+        self._compare()
+        self._show_status()
+
+    def _widen_range(self, events: int, *, reset: bool) -> None:
+        """Keep the whole history in view, unless someone has zoomed in."""
+        shows_all = (self._range.start, self._range.end) == (0, self._range.reset_end)
+        self._is_moving = True
+        self._range.update(bounds=(0, events), reset_start=0, reset_end=events)
+        if reset or shows_all:
+            self._range.update(start=0, end=events)
+        self._is_moving = False
+
+    def _window_moved(self, attr: str, old: Any, new: Any) -> None:
+        if not self._is_moving and self.capture is not None:
+            self._footprint.refresh()
+
+    def _compare(self) -> None:
+        if self.snapshot is None:
+            return
+        self.diff = diff(self.snapshot, self._map.capture, owners=self._owners)
+        changed = np.flatnonzero(self.diff["resource_change"].values != "unchanged")
+        self._changes.show(change_rows(self.diff, changed[:_MOST_CHANGES]))
+        run = "" if _same_run(self.snapshot, self._map.capture) else " of an earlier run"
+        self._since.text = f"Since the snapshot{run}: {self.diff.attrs['verdict']}"
+
+    def _show_status(self) -> None:
+        capture, name = self.capture, self._follower.path.name
+        self._pulse.running = not self.paused
+        self._pause.description = "Resume" if self.paused else "Pause"
+        self.figure.visible = capture is not None
+        self._snap.disabled = capture is None
+        self._map.layout.display = "none" if capture is None else None
+        self._changes.model.visible = self.snapshot is not None
+        if capture is None:
+            self._answer.text = f"Waiting for the first event or dump in {self._follower.path}."
+            return
+        count = counted(capture.sizes["event"], "dump" if capture.attrs.get("sampled") else "event")
+        self._status.text = f"{'Paused' if self.paused else 'Following'} {name}: {count}."
+        cursor = self._footprint.cursor
+        cursor.visible = self.snapshot is not None and _same_run(self.snapshot, capture)
+        kept = [LegendEntry("snapshot", cursor.line_color, "line")] * cursor.visible
+        self._show_legend([*self._footprint.legend(), live.LEGEND, *kept])
+
+
+def _same_run(one: xr.Dataset, other: xr.Dataset) -> bool:
+    return one.attrs["lineage"] == other.attrs["lineage"]
