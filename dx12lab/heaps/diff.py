@@ -7,7 +7,7 @@ import xarray as xr
 
 from dx12lab._units import counted, format_bytes
 from dx12lab.heaps.diff_schema import CHANGES, DIFF, SIDES, TOTALS
-from dx12lab.heaps.history import checked_history
+from dx12lab.heaps.history import ONLY_REQUESTS, checked_history, only_requests
 from dx12lab.heaps.labels import heap_labels
 from dx12lab.heaps.moments import describe_event
 from dx12lab.heaps.owners import Owners, owners_of
@@ -69,7 +69,8 @@ def diff_moments(
             "simulated": (notes["after"] if len(set(notes.values())) == 1 else simulated) or None,
         },
     )
-    result.attrs["verdict"] = _verdict(result)
+    doubt = f"{ONLY_REQUESTS} " if only_requests(before) or only_requests(after) else ""
+    result.attrs["verdict"] = doubt + _verdict(result)
     return result
 
 
@@ -94,6 +95,7 @@ class _Side:
 
     def forget_map(self) -> None:
         self.state = self.state.isel(heap=[], resource=[], placement=[])
+        self.row["heap_segment"] = self.row["heap_segment"][:0]
         self._measure()
 
     def refers(self, name: str, table: str) -> Integers:
@@ -135,12 +137,13 @@ def _segments(sides: list[_Side]) -> Columns:
     loose = any(
         (positions(side.state, "segment", side["heap_segment"]) < 0).any() for side in sides
     )
-    listed = [name for side in sides for name in side["segment_name"]] + ["unknown"] * loose
+    own = _segment_names(sides)
+    listed = [*own[0], *own[1]] + ["unknown"] * loose
     names = list(dict.fromkeys(listed))
     count = len(names)
     columns: Columns = {"name": names, "kind": np.full(count, "unknown", object)}
-    for name, side in zip(SIDES, sides, strict=True):
-        rows = side.row["segment"] = np.array([*map(names.index, side["segment_name"])], np.int64)
+    for name, side, called in zip(SIDES, sides, own, strict=True):
+        rows = side.row["segment"] = np.array([*map(names.index, called)], np.int64)
         of_heap = side.refers("heap_segment", "segment")
         of_heap = np.where(of_heap < 0, names.index("unknown") if loose else -1, of_heap)
         side.row["heap_segment"] = of_heap
@@ -153,6 +156,16 @@ def _segments(sides: list[_Side]) -> Columns:
         for figure, (groups, sizes) in zip(("heap_bytes", "placed_bytes"), figures, strict=True):
             columns[f"{figure}_{name}"] = sum_by(groups, sizes, count)
     return columns | {"growth": columns["heap_bytes_after"] - columns["heap_bytes_before"]}
+
+
+def _segment_names(sides: list[_Side]) -> tuple[Any, Any]:
+    """Two sources may call video memory by different names; the later one's is used for both."""
+    old, new = sides[0]["segment_name"].copy(), sides[1]["segment_name"]
+    for kind in ("video", "system"):
+        before, after = (side["segment_kind"] == kind for side in sides)
+        if before.sum() == after.sum() == 1 and new[after][0] not in old:
+            old[before] = new[after]
+    return old, new
 
 
 def _join(sides: list[_Side], table: str, pairs: Pairs) -> Columns:
@@ -284,7 +297,7 @@ def _parts(
     idle, aliased, unmapped = range(len(owner_names), len(names))
     growth = np.zeros((len(segment["name"]), len(names)), np.int64)
     for sign, side in zip((-1, 1), sides, strict=True):
-        of_heap = side.row["heap_segment"][: side.state.sizes["heap"]]
+        of_heap = side.row["heap_segment"]
         holder = owner[side.refers("placement_resource", "resource")]
         np.add.at(growth, (of_heap[side.heap_of_placement], holder), sign * side["placement_size"])
         growth[:, aliased] += sign * sum_by(of_heap, side.occupied - side.placed, len(growth))

@@ -101,7 +101,7 @@ _OWNER = Table(
 )
 _SEGMENT = Table(
     "segment",
-    "A kind of physical memory, paired by name",
+    "A kind of physical memory, paired by name or else by kind",
     (
         *_as_in_capture("segment", "name", "kind"),
         byte_count("growth", "Change in its heap bytes, which may be negative"),

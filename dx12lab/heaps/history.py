@@ -11,6 +11,8 @@ from dx12lab.heaps.ranges import heap_bases, placed_ranges
 from dx12lab.model.rows import Integers, Mask, positions
 from dx12lab.model.validation import require
 
+ONLY_REQUESTS = "These are requests, and their heaps are not recorded: replay or pack them first."
+
 
 class Rectangles(NamedTuple):
     """Bytes `low` to `high`, on one axis for all heaps, from event `start` to `stop`."""
@@ -48,6 +50,11 @@ def checked_history(capture: xr.Dataset) -> xr.Dataset:
             source=capture.attrs.get("source", ""),
         )
     return capture
+
+
+def only_requests(capture: xr.Dataset) -> bool:
+    """Whether it has resources to place, but not where they went."""
+    return not capture.sizes["heap"] and not capture["resource_reserved"].values.all()
 
 
 def rectangles(capture: xr.Dataset) -> Rectangles:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._units import counted, format_bytes
-from dx12lab.heaps.history import checked_history
+from dx12lab.heaps.history import ONLY_REQUESTS, checked_history, only_requests
 from dx12lab.heaps.labels import heap_labels
 from dx12lab.heaps.lifetimes_schema import LIFETIMES
 from dx12lab.heaps.moments import marker_before, marker_columns
@@ -73,7 +73,7 @@ def lifetimes(
         "cycle": of_cycle,
         "leaked": owner["leaks"][codes[at]] & in_growth,
     }
-    judged = len(cycles["event"]) > _LEAST_CYCLES and is_recorded(capture, "map")
+    judged = len(cycles["event"]) > _LEAST_CYCLES and capture.sizes["heap"] > 0
     result = LIFETIMES.build(
         {
             "survivor": _in_order(survivor, np.argsort(-survivor["bytes"], kind="stable")),
@@ -195,6 +195,8 @@ def _survivors(end: xr.Dataset, sparse: Integers) -> Columns:
 
 def _leak_sentences(capture: xr.Dataset, result: xr.Dataset) -> list[str]:
     cycles = result.sizes["cycle"] - 1
+    if only_requests(capture):
+        return [ONLY_REQUESTS]
     if capture.sizes["event"] == 1:
         return ["Lifetimes are not recorded in one moment: use an event log or a series of dumps."]
     leaks = result.isel(owner=result["owner_leaks"].values)
@@ -220,7 +222,8 @@ def _leak_sentences(capture: xr.Dataset, result: xr.Dataset) -> list[str]:
             format_bytes(np.diff(result[f"cycle_{name}_bytes"].values[[0, -1]])[0], signed=True)
             for name in ("placed", "idle")
         )
-        sentences.append(f"Since the first checkpoint: placed {placed}, idle space {idle}.")
+        first = result["cycle_name"].values[0]
+        sentences.append(f"Since the first checkpoint, {first!r}: placed {placed}, idle {idle}.")
     if capture.attrs.get("sampled"):
         guesses = capture.attrs.get("ambiguous_matches")
         doubt = (
@@ -260,4 +263,7 @@ def _move_sentences(result: xr.Dataset) -> list[str]:
                     f"{counted(rows.sum(), f'{noun} was', f'{noun}s were')} {fault} "
                     f"({format_bytes(result['release_size'].values[rows].sum())})."
                 )
+    if result.sizes["release"] and not sentences:
+        heaps = counted((result["release_kind"].values == "heap").sum(), "emptied heap")
+        return [f"Every moved source was released, with {heaps}."]
     return sentences

@@ -8,7 +8,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from dx12lab._units import counted, format_bytes
-from dx12lab.heaps.history import checked_history, contested, rectangles, shared_bytes
+from dx12lab.heaps.history import (
+    ONLY_REQUESTS,
+    checked_history,
+    contested,
+    only_requests,
+    rectangles,
+    shared_bytes,
+)
 from dx12lab.heaps.moments import MARKER_TABLE, describe_event, marker_columns
 from dx12lab.model.capture_schema import CAPTURE
 from dx12lab.model.rows import Integers, is_recorded, positions, running_total
@@ -101,7 +108,7 @@ def timeline(capture: xr.Dataset) -> xr.Dataset:
             "peak_placed_bytes": int(placed_bytes[peak]),
         },
     )
-    result.attrs["verdict"] = _verdict(result)
+    result.attrs["verdict"] = ONLY_REQUESTS if only_requests(capture) else _verdict(result)
     return result
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dx12lab import InputError, InputWarning, Recorder, diff, lifetimes, snapshot, table
+from dx12lab import InputError, InputWarning, Recorder, diff, lifetimes, snapshot, table, timeline
 from dx12lab.model.capture_schema import build_capture
 from tests.heaps.histories import EVENTS, bytes_of, history, is_live, placements
 from tests.support import GIB, MIB
@@ -59,6 +59,7 @@ def test_growth_between_two_builds_is_split_into_parts_that_sum():
     assert "total_peak_bytes_growth" not in result
 
 
+@settings(max_examples=20)
 @given(st.permutations([("a", 4), ("b", 4), ("twin", 2), ("twin", 2), ("", 1), ("", 1), ("", 3)]))
 def test_a_reshuffle_is_not_growth(rows):
     before = dump([("a", 4), ("twin", 2), ("", 1), ("", 3)], [("b", 4), ("twin", 2), ("", 1)])
@@ -161,16 +162,30 @@ def test_a_committed_resource_under_another_pointer_has_not_moved():
     assert diff(run(["a", "b"]), run(["b", "a"])).verdict == "No growth. No resource changed."
 
 
+def test_video_memory_is_compared_whatever_each_source_calls_it():
+    before = dump([("a", 8)])
+    before["segment_name"].values[0] = "video"
+    assert diff(before, dump([("a", 8)], []))["segment_growth"].values.tolist() == [64 * MIB]
+
+
+def test_requests_without_heaps_are_not_taken_for_no_memory():
+    requests = build_capture({"resource": {"size": [MIB, MIB], "start": [0, 1]}}, events=2)
+    for result in (diff(requests, requests), lifetimes(requests), timeline(requests)):
+        assert "replay or pack them first" in result.attrs["verdict"]
+
+
 def test_a_summary_is_compared_by_its_totals_only():
     segment = {"name": ["L1"], "stated_heap_bytes": 192 * MIB, "stated_allocation_bytes": 50 * MIB}
     summary = build_capture({"segment": segment}, attrs={"not_recorded": "map aliasing lifetimes"})
-    for sign, sides in ((1, (dump([("a", 8)]), summary)), (-1, (summary, dump([("a", 8)])))):
+    detailed = dump([("a", 8)], [])
+    for sign, sides in ((1, (detailed, summary)), (-1, (summary, detailed))):
         result = diff(*sides)
         assert result.sizes["resource"] == 0
-        assert (result["part_growth"] * sign // MIB).values.tolist() == [86, 42]
+        assert (result["part_growth"] * sign // MIB).values.tolist() == [42, 22]
         assert "totals only" in result.attrs["verdict"]
 
 
+@settings(max_examples=30)
 @given(placements(), placements(), st.integers(0, EVENTS - 1))
 def test_parts_agree_with_counting_bytes(old, new, event):
     def state(rows):

@@ -120,6 +120,7 @@ def test_releases_after_a_move(capture, expected):
 
 def test_frames_in_flight_decide_what_is_late():
     capture = defragmented(3, 3)
+    assert "Every moved source was released, with 1 emptied heap" in lifetimes(capture).verdict
     assert (
         "1 moved source was released late (8 MiB)" in lifetimes(capture, frames_in_flight=2).verdict
     )

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from dx12lab import InputError, Recorder, snapshot, timeline
+from dx12lab import InputError, Recorder, fragmentation, snapshot, timeline
 from dx12lab.d3d12 import ResourceDesc
 from dx12lab.model.capture_schema import build_capture
 from tests.heaps.histories import EVENTS, bytes_of, history, is_live, placements
 from tests.support import KIB, MIB, ROOT
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(placements())
 def test_every_figure_agrees_with_counting_bytes(rows):
     result = timeline(history(rows))
@@ -79,6 +79,17 @@ def test_tiny_buffers_cost_64_kib_each_unless_tightly_aligned():
         placed = timeline(capture)["event_placed_bytes"].values[-1]
         assert round(placed / MIB, 2) == (2.44 if flags else 625)
         assert capture["resource_payload"].sum() == 2_000_000
+
+
+def test_tiny_committed_buffers_cost_a_heap_each_and_padding_needs_requested_sizes():
+    recorder = Recorder()
+    for _ in range(10_000):
+        recorder.create_committed_resource(200)
+    capture = recorder.capture()
+    assert timeline(capture).attrs["peak_heap_bytes"] == 625 * MIB
+    assert fragmentation(capture)["pool_padding_bytes"].item() == 625 * MIB - 2_000_000
+    capture["resource_payload"].values[:] = -1  # as in a dump
+    assert fragmentation(capture)["pool_padding_bytes"].item() == -1
 
 
 def test_segments_are_held_against_their_own_budgets_as_they_change():

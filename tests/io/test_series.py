@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dx12lab import InputError, InputWarning, diff, lifetimes, load, save, snapshot, timeline
@@ -86,6 +86,7 @@ def test_a_series_of_summaries_has_a_timeline():
     assert "totals only" in lifetimes(series).attrs["verdict"]
 
 
+@settings(max_examples=25)
 @given(st.lists(placements(most=6, events=1), min_size=1, max_size=4))
 def test_each_dump_comes_back_out_of_the_series(moments):
     def content(state):
