@@ -166,7 +166,9 @@ def _taps(binding: Any, shape: Ellipse, stretch: float) -> tuple[int, float]:
     ratio = ratio_of(shape)
     whole = math.ceil(ratio - 1e-9)
     if binding.model == CONSERVATIVE:
-        return whole + 1, max(stretch, (ratio - 1) / shape.major)
+        # As far as the hardware's taps reach when it rounds their number up, and twice as close.
+        span = max(stretch, (ratio - 1) / shape.major) * (1 + 1 / max(ratio, 2.0))
+        return math.ceil(2 * span * shape.major / max(shape.minor * stretch, 1.0)) + 1, span
     if binding.model != NVIDIA:
         # What drivers are tested for: ratio / 2 texels each way, the taps' own width included.
         return whole, (ratio - 1) * max(shape.minor * stretch, 1.0) / shape.major

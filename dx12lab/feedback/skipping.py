@@ -17,7 +17,7 @@ from dx12lab.feedback.triangles import value_at
 # For each of `bindings.MODELS`: how far its LOD can be from that of the true ellipse, and how
 # far from the centre its taps can lie, as a share of the stretched major axis.
 _LOD_ERROR = (0.001, 0.25, 0.201, 0.501)
-_TAP_REACH = (0.5, 0.75, 0.5, 0.5)
+_TAP_REACH = (0.5, 0.75, 0.75, 0.5)
 _ROUNDING = 1e-9  # in uv
 _FARTHEST = 1e4  # in uv; beyond it, rounding could be more than is allowed for
 
