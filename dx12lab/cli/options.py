@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 class Opener(Protocol):
     def __call__(self, path: str | list[str], kind: str | None = "capture") -> "xr.Dataset":
-        """The Dataset in a file or folder ("-" is standard input), which must be of `kind`."""
+        """What a file or folder holds ("-" is standard input), which must be of `kind`.
+
+        None allows any Dataset, and "any" allows a Scene or a Texture as well.
+        """
 
 
 class _Size(click.ParamType):
@@ -95,7 +98,8 @@ def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
             source = sys.stdin.buffer if path == "-" else path
             data = load(source, format, columns=columns, encoding=encoding)
             found = getattr(data, "attrs", {}).get("dx12lab_kind", type(data).__name__.lower())
-            if found != (kind or found) or not hasattr(data, "attrs"):
+            is_wanted = found == kind if kind else hasattr(data, "attrs")
+            if not is_wanted and kind != "any":
                 raise InputError(
                     f"This command needs a {kind or 'Dataset'}, but the file holds a {found}",
                     source=str(path),

@@ -166,7 +166,8 @@ class BridgeView {
 }
 
 export default {
-  render({model, el}) {
+  async render({model, el}) {
+    await listen(model)
     const view = new BridgeView(model, el)
     return () => view.remove()
   },

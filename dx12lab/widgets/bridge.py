@@ -5,10 +5,8 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, ClassVar
 
-import anywidget
 import bokeh
 import traitlets
 from bokeh.core.serialization import Buffer, Serializer
@@ -17,16 +15,18 @@ from bokeh.document.events import DocumentPatchedEvent
 from bokeh.models import UIElement
 from bokeh.util.paths import static_path
 
+from dx12lab.widgets.scripted import Scripted, module
+
 _BROWSER: Any = object()  # the setter of changes that came from a view
 
 
-class Bridge(anywidget.AnyWidget):
+class Bridge(Scripted):
     """Shows `root`. Figures that share a source or a range must be in one bridge.
 
     Changes made inside `with bridge.update():` reach the browser as one message.
     """
 
-    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = module("bridge.js")
     _version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
     # These two paint the first picture while the kernel is busy. Once a view is live they are
     # dropped, and later views ask the kernel, so that saved widget state stays small.

@@ -126,7 +126,7 @@ class Tab:
             lambda url: url.startswith("http") and "//127.0.0.1:" not in url, self._block
         )
         self.page = self.context.new_page()
-        self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
+        self.page.on("pageerror", self._note_exception)
         self.page.on("console", self._note_error)
 
     def js(self, expression):
@@ -184,6 +184,11 @@ class Tab:
     def _block(self, route):
         self.problems.append(f"Outside request: {route.request.url}")
         route.abort()
+
+    def _note_exception(self, error):
+        # anywidget says this of a model that is closed early or loads slowly; see scripted.py.
+        if "[anywidget] Failed to initialize model" not in str(error):
+            self.problems.append(f"{error}\n{error.stack}")
 
     def _note_error(self, message):
         if message.type == "error":

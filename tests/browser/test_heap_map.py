@@ -108,3 +108,15 @@ def test_a_burst_of_updates_ends_on_the_last(lab):
     lab.show(SMALL)
     lab.python(run="for step in range(1, 201): view.figure.x_range.start = step")
     lab.wait("model('heap_map').x_range.start === 200")
+
+
+def test_a_page_too_busy_to_load_the_script_in_time_still_works(lab):
+    lab.js(
+        "(window.timeout = AbortSignal.timeout), (AbortSignal.timeout = () => timeout.call(AbortSignal, 0)), 0"
+    )
+    try:
+        lab.show(SMALL)
+        lab.python(run="view.selection = [1]")
+        lab.wait("model('heap_map_rings').data.left.length === 1")
+    finally:
+        lab.js("(AbortSignal.timeout = timeout), 0")

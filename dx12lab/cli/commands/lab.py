@@ -30,7 +30,7 @@ def command(
     """Start JupyterLab on the tutorials, or on a notebook that shows FILE."""
     if file == "-":
         raise click.UsageError("A notebook needs a file that it can open again.")
-    cells = _cells(file, open_file(file, None)) if file else []
+    cells = _cells(file, open_file(file, "any")) if file else []
     copy_tutorials(folder)
     notebook = notebook_for(Path(file), folder, cells).name if file else FIRST_NOTEBOOK
     _serve(folder.resolve(), notebook, port, no_browser)

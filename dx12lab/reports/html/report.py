@@ -120,6 +120,7 @@ def _map(page: pages.Page, events: list[int]) -> tuple[dict[str, Any], list[them
     data, tallest = map_data(page.capture, events, page.colours.codes, keep_rows=page.keep_rows)
     plot = HeapMapPlot(most_height=640)
     plot.show(tallest, page.colours)
+    plot.figure.subscribed_events = {"tap"}
     plot.figure.min_border_right += 24  # notes differ from step to step
     arrows = ColumnDataSource({end: [] for end in ("x0", "y0", "x1", "y1")}, name="heap_map_arrows")
     plot.figure.segment("x0", "y0", "x1", "y1", source=arrows, color=theme.RED, alpha=0.6)

@@ -1,0 +1,1 @@
+"""The page of `dx12lab app`, with its notebook and its Voila template."""

@@ -1,0 +1,156 @@
+"""A page that opens any supported file, and offers the views that fit it."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+import traitlets
+
+import dx12lab
+from dx12lab._errors import InputError, InputWarning
+from dx12lab.examples import manifest
+from dx12lab.io.series import natural_order
+from dx12lab.reports.html.report import report_html
+from dx12lab.widgets.base import View, Words, close_all, flow
+from dx12lab.widgets.choice import views_for
+
+_TITLES = {
+    "HeapMap": "Heap map",
+    "HistoryView": "History",
+    "AliasingView": "Aliasing",
+    "DefragStepper": "Defragmentation",
+    "FeedbackExplorer": "Feedback",
+    "StreamingExplorer": "Streaming",
+    "SweepView": "Sweep",
+}
+_WELCOME = (
+    "Upload a D3D12MA or VMA dump, a log that holds one, an event log, a CSV table, a trace or a "
+    "model; several dumps make a series. Or pick an example."
+)
+
+
+class Page(View):
+    example = traitlets.Unicode()
+    mask_names = traitlets.Bool(False)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._data: Any = None
+        self._makers: dict[str, Callable[[], Any]] = {}
+        self._upload = ipywidgets.FileUpload(description="Upload", multiple=True)
+        self._tabs = ipywidgets.ToggleButtons(style={"button_width": "auto"})
+        self._status, self._notices = Words(), Words()
+        self._stage, self._link = ipywidgets.VBox(), ipywidgets.HTML()
+        masking = ipywidgets.Checkbox(description="Mask names", indent=False)
+        self._sharing = flow(
+            self._button("Make a report", self._report, "One HTML file that opens offline"),
+            self._bind("mask_names", masking),
+            self._link,
+        )
+        self._sharing.layout.display = "none"
+        examples = self._dropdown("example", "Example", {"": ""} | {n: n for n in manifest()})
+        self._assemble(
+            [[self._upload, examples, self._status]],
+            self._notices,
+            flow(self._tabs, self._sharing),
+            self._stage,
+        )
+        self.children = [ipywidgets.HTML("<h2 style='margin: 0'>dx12lab</h2>"), *self.children]
+        self._answer.text = _WELCOME
+        self._upload.observe(self._guarded(self._uploaded), "value")
+        self._tabs.observe(self._guarded(lambda _: self._show()), "value")
+        self._react("example", self._open_example)
+        self._react("mask_names", self._forget_report)
+
+    @contextmanager
+    def _working(self, doing: str) -> Iterator[None]:
+        """Says what is going on, and collects the warnings that a notebook would print."""
+        self._status.text = f"{doing}…"
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", InputWarning)
+                yield
+            notices = [str(each.message) for each in caught if each.category is InputWarning]
+            self._notices.text = " ".join(dict.fromkeys([self._notices.text, *notices])).strip()
+        finally:
+            self._status.text = ""
+
+    def _uploaded(self, change: Any) -> None:
+        files = []
+        for upload in sorted(change.new, key=lambda each: natural_order(Path(each.name))):
+            files.append(io.BytesIO(upload.content))
+            files[-1].name = upload.name
+        if not files:
+            return
+        try:
+            self._open(partial(dx12lab.load, files[0] if len(files) == 1 else files), files[0].name)
+            self.example = ""
+        finally:
+            # Emptied, it lets go of the bytes, and takes the same file again. The widget ignores
+            # a value that it is given while it is receiving one, so it is sent by hand.
+            self._upload._trait_values["value"] = ()
+            self._upload.send_state("value")
+
+    def _open_example(self) -> None:
+        if self.example:
+            self._open(partial(dx12lab.example, self.example), self.example)
+
+    def _open(self, read: Callable[[], Any], name: str) -> None:
+        """If reading fails, what was open stays."""
+        self._notices.text = ""
+        with self._working(f"Reading {name}"):
+            data = read()
+            attrs = getattr(data, "attrs", {})
+            makers = {
+                _TITLES[view]: partial(getattr(dx12lab, view), data) for view in views_for(data)
+            }
+            if not makers:
+                kind = attrs.get("dx12lab_kind", type(data).__name__)
+                raise InputError(
+                    f"No view shows a {kind}", source=name, remedy="Open it in a notebook."
+                )
+            if attrs.get("sampled") and "History" in makers:
+                makers["First against last"] = partial(dx12lab.DiffView, data, data, at=(0, "last"))
+        self._data, self._makers = data, {}
+        self._answer.text = attrs.get("description") or attrs.get("source") or name
+        self._tabs.options = list(makers)
+        self._tabs.index, self._makers = 0, makers
+        self._show()
+
+    def _show(self) -> None:
+        if not self._makers:
+            return
+        shown, self._stage.children = self._stage.children, []
+        close_all(shown)
+        self._forget_report()
+        self._sharing.layout.display = "none"
+        with self._working("Drawing"):
+            self._stage.children = [self._makers[self._tabs.value]()]
+        self._sharing.layout.display = None if self._reportable() is not None else "none"
+
+    def _reportable(self) -> Any:
+        """What the view on the stage shows, if a report can be made of it."""
+        view = self._stage.children[0]
+        if isinstance(view, dx12lab.DiffView | dx12lab.DefragStepper):
+            return view.result
+        if isinstance(view, dx12lab.StreamingExplorer):
+            return view.run
+        return self._data if isinstance(view, dx12lab.HeapMap | dx12lab.HistoryView) else None
+
+    def _report(self) -> None:
+        with self._working("Writing the report"):
+            page = report_html(self._reportable(), mask_names=self.mask_names)
+        content = base64.b64encode(page.encode(errors="replace")).decode()
+        self._link.value = (
+            f'<a download="dx12lab-report.html" href="data:text/html;base64,{content}" '
+            'style="color: var(--jp-content-link-color)">Download the report</a>'
+        )
+
+    def _forget_report(self) -> None:
+        self._link.value = ""
