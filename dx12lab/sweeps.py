@@ -53,7 +53,7 @@ def sweep(
     axes = axes_of(over)
     _check_options(function, axes, fixed)
     points = math.prod(len(axis.values) for axis in axes.values())
-    check_limit("rows", 100 * points, "The number of points")  # each has about 100 values
+    check_limit("rows", 100 * points, f"A grid of {points:,} points, at 100 rows each,")
     jobs = [
         partial(measure, function, fixed | dict(zip(axes, values, strict=True)))
         for values in product(*(axis.values for axis in axes.values()))

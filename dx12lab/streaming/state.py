@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from dx12lab._errors import InputError
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts
 from dx12lab.model.rows import align_up
@@ -22,13 +23,12 @@ def _record(**groups: str) -> np.dtype[Any]:
 
 
 # All zeros is a tile that nothing has asked for, so untouched pages of the array cost nothing.
-#   users     regions that ask for exactly this tile, plus children that are wanted
 #   stay      its row of `stays` plus 1, while it is loading or resident
 #   since     when it became wanted, unwanted or displaced
 #   children  those that are loading or resident
 TILE = _record(
-    int32="users stay since previous next texture",
-    uint8="mip children wanted touched seen",
+    int32="stay since previous next texture",
+    uint8="mip children wanted seen",
 )
 STAY = _record(int32="tile texture slot wanted requested stop", uint8="mip ending")
 LEVEL = _record(int32="first columns rows wanted")
@@ -66,6 +66,7 @@ class State(NamedTuple):
     levels: Records  # by texture and mip
     mips: Records
     tiles: Records
+    users: NDArray[np.int32]  # by tile: regions that ask for just it, and wanted children
     stays: Records
     last_report: NDArray[np.uint8]  # by region
     scratch: NDArray[np.int64]  # room for a number for each tile
@@ -79,6 +80,8 @@ def initial_state(
 ) -> State:
     """An empty pool, but for the `tails` slots at its start."""
     tile_count, per_heap = int(layout.tiles.sum()), settings.heap_bytes // TILE_BYTES
+    if tile_count + tails >= UNLIMITED:
+        raise InputError("These textures have over 2**30 tiles", remedy="Stream fewer at a time.")
     # No run can fill more slots than this, so a larger pool needs no larger arrays.
     ample = align_up(tails + tile_count * (1 + settings.frames_in_flight), per_heap)
     pool = UNLIMITED if settings.pool_bytes is None else settings.pool_bytes // TILE_BYTES
@@ -106,6 +109,7 @@ def initial_state(
         levels=_filled(LEVEL, layout.first.shape, levels),
         mips=np.zeros(MAX_MIPS, MIP),
         tiles=np.zeros(tile_count + MAX_MIPS + 1, TILE),
+        users=np.zeros(tile_count, np.int32),
         stays=np.empty(1024, STAY),
         last_report=np.full(feedback.sizes["region"], NOT_SAMPLED, np.uint8),
         scratch=np.empty(tile_count, np.int64),

@@ -116,10 +116,10 @@ def _frame_offsets(feedback: xr.Dataset) -> Integers:
     source = feedback.attrs.get("source", "")
     if not feedback.sizes["frame"] or not feedback.sizes["texture"]:
         raise InputError("Streaming needs at least one frame and one texture", source=source)
-    offsets = feedback["frame"].values - feedback["frame"].values[0]
-    # A frame's totals take about as much memory as ten rows of another table.
-    check_limit("rows", 10 * int(offsets[-1]), "The span of the frame numbers", source=source)
-    return offsets
+    span = int(feedback["frame"][-1]) - int(feedback["frame"][0]) + 1
+    what = f"The span of the frame numbers ({span:,}, at 10 rows a frame)"
+    check_limit("rows", 10 * span, what, source=source)
+    return feedback["frame"].values - feedback["frame"].values[0]
 
 
 def _tails(layout: TileLayout, given: int | Sequence[int] | None) -> Integers:

@@ -7,41 +7,25 @@ and passes on to its parent only a change between none and some.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.streaming.kernels import step
+from dx12lab.streaming.kernels.machine import CHUNK, differing
 from dx12lab.streaming.state import State
 
-CHUNK = 64
-MIP_SHIFT = 32
-
-
-@intrinsic
-def _differing(typing_context: Any, first: Any, second: Any, start: Any) -> Any:
-    """A bit for each of 64 bytes from `start`, set where two contiguous arrays differ."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), CHUNK)
-        chunks = []
-        for array_type, array in zip(signature.args[:2], arguments[:2], strict=True):
-            data = context.make_array(array_type)(context, builder, array).data
-            pointer = builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer())
-            chunks.append(builder.load(pointer, align=1))
-        return builder.bitcast(builder.icmp_unsigned("!=", *chunks), ir.IntType(CHUNK))
-
-    return types.int64(first, second, types.intp), generate
+# A touched tile is listed as one number that sorts by mip, then by tile, and names its texture.
+MIP_SHIFT, TILE_SHIFT = 59, 28
+# Marks the count of a tile that is in that list.
+TOUCHED = 1 << 30
 
 
 @step
 def read_reports(state: State, min_mip: NDArray[np.uint8], reported: NDArray[np.bool_]) -> int:
     """Count one frame's users. Returns how many tiles may have gained or lost all of theirs.
 
-    Those tiles are at the start of `state.scratch`, as keys that sort by mip and then by tile.
+    Those tiles are at the start of `state.scratch`.
     """
     last, touched = state.last_report, 0
     for texture in range(len(reported)):
@@ -52,7 +36,7 @@ def read_reports(state: State, min_mip: NDArray[np.uint8], reported: NDArray[np.
             continue
         for start in range(first, end, CHUNK):
             if start + CHUNK <= end:
-                changed = _differing(min_mip, last, start)
+                changed = differing(min_mip, last, start)
             else:
                 changed = 0
                 for region in range(start, end):
@@ -113,14 +97,13 @@ def _count_user(
         level = state.levels[texture, mip]
         x, y = min(x, level.columns - 1), min(y, level.rows - 1)
         number = level.first + y * level.columns + x
-        tile = state.tiles[number]
-        was_used = tile.users > 0
-        tile.users += change
-        if was_used == (tile.users > 0):
+        before = state.users[number]
+        state.users[number] = before + change
+        if min(before, before + change) & ~TOUCHED:
             break
-        if not tile.touched:
-            tile.touched, tile.texture, tile.mip = True, texture, mip
-            state.scratch[touched] = mip << MIP_SHIFT | number
+        if before < TOUCHED:
+            state.users[number] |= TOUCHED
+            state.scratch[touched] = mip << MIP_SHIFT | number << TILE_SHIFT | texture
             touched += 1
         x, y = x >> 1, y >> 1
     return touched

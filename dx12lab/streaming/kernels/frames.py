@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from dx12lab._kernels import kernel
 from dx12lab.model.run_schema import ENDINGS
 from dx12lab.streaming.kernels import step
-from dx12lab.streaming.kernels.demand import MIP_SHIFT, read_reports
+from dx12lab.streaming.kernels.demand import MIP_SHIFT, TILE_SHIFT, TOUCHED, read_reports
+from dx12lab.streaming.kernels.machine import prefetch
 from dx12lab.streaming.kernels.slots import (
     claim_slots,
     free_retired_slots,
@@ -56,16 +57,27 @@ def play(
 @step
 def _update_wanted(state: State, touched: NDArray[np.int64]) -> None:
     """The keys are sorted, so in the idle list children come before their parents."""
-    for key in touched:
-        number = key & ((1 << MIP_SHIFT) - 1)
+    for index, key in enumerate(touched):
+        # Tiles lie far apart in memory, so waiting for them would take most of the time.
+        prefetch(state.tiles, _tile_of(touched[min(index + 16, len(touched) - 1)]))
+        soon = state.tiles[_tile_of(touched[min(index + 8, len(touched) - 1)])]
+        prefetch(state.tiles, soon.previous)
+        prefetch(state.tiles, soon.next)
+        number = _tile_of(key)
         tile = state.tiles[number]
-        tile.touched = False
-        if tile.users and not tile.wanted:
+        state.users[number] &= ~TOUCHED
+        if state.users[number] and not tile.wanted:
+            tile.mip, tile.texture = key >> MIP_SHIFT, key & ((1 << TILE_SHIFT) - 1)
             want(state, number)
-        elif tile.wanted and not tile.users:
+        elif tile.wanted and not state.users[number]:
             unwant(state, number)
     for texture in state.textures:
         texture.peak_wanted = max(texture.peak_wanted, texture.wanted)
+
+
+@step
+def _tile_of(key: int) -> int:
+    return (key & ((1 << MIP_SHIFT) - 1)) >> TILE_SHIFT
 
 
 @step
