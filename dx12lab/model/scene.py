@@ -1,9 +1,10 @@
 """`Scene`: meshes, their textures and a camera path."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,8 +101,10 @@ class Scene:
         mesh = Mesh(positions.copy(), uvs.copy(), indices, uses, layers)
         return replace(self, textures=known, meshes=(*self.meshes, mesh))
 
-    def with_textures(self, textures: Any) -> Self:
+    def with_textures(self, textures: Iterable[Texture]) -> Self:
         """With other descriptions in place of `self.textures`: the sizes and formats you ship."""
+        if not isinstance(textures, Iterable):
+            raise InputError("textures must be a list, with one for each of scene.textures")
         textures = tuple(map(_checked_texture, textures))
         if len(textures) != len(self.textures):
             raise InputError(

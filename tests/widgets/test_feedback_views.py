@@ -1,0 +1,138 @@
+import gc
+import math
+import subprocess
+import sys
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import dx12lab
+from dx12lab import FeedbackExplorer, InputError, LodExplorer, Sampler, Texture
+from dx12lab.model.feedback_schema import texture_map
+from tests.support import KIB
+
+
+def column(widget, source, name):
+    return list(widget.figure.select_one({"name": source}).data[name])
+
+
+def recorded():
+    textures = [Texture(1024, 1024, "BC7_UNORM", name=name) for name in ("rock", "<b>moss</b>")]
+    maps = np.full((2, 2, 4, 4), 255, np.uint8)
+    maps[1, :, 0, 3] = 0
+    return dx12lab.feedback_from_maps(textures, maps, frames=[5, 9], reported=[[1, 1], [1, 0]])
+
+
+def test_lod_follows_the_geometry():
+    # At 12 m a pixel of a 60 degree, 1080-row view is this many texels, at 256 to the metre.
+    texels = 12 * 2 * math.tan(math.radians(30)) / 1080 * 256
+    widget = LodExplorer(distance=12, tilt=0)
+    assert widget.lod == pytest.approx(math.log2(texels), abs=0.01)
+    widget.tilt = 60
+    assert (widget.lod, widget.mips) == (pytest.approx(math.log2(2 * texels), abs=0.01), [2, 3])
+    widget.filter = "anisotropic"
+    assert widget.lod == pytest.approx(math.log2(texels), abs=0.01)
+    widget.bias, widget.distance = -0.3, 24.5  # neither is a step of its slider
+    assert widget.lod == pytest.approx(math.log2(texels * 24.5 / 12) - 0.3, abs=0.01)
+    weights = column(widget, "fine_mip_texels", "weight") + column(
+        widget, "coarse_mip_texels", "weight"
+    )
+    assert sum(weights) == pytest.approx(1)
+    widget.pixel = (0, 0)
+    assert "misses" in widget.verdict
+    assert not column(widget, "fine_mip_texels", "weight")
+    widget.close()
+
+
+@pytest.mark.parametrize("filter", ["point", "bilinear", "trilinear", "anisotropic"])
+def test_lod_explorer_works_at_the_ends_of_its_sliders(filter):
+    widget = LodExplorer(filter=filter, distance=0.5, tilt=0, bias=-4)
+    assert (widget.lod, widget.mips) == (0, [0])
+    widget.tilt, widget.bias, widget.distance = 89, 15, 30
+    assert (widget.lod, widget.mips) == (12, [12])
+    widget.close()
+
+
+def test_the_explorer_shows_what_a_simulation_gives():
+    widget = FeedbackExplorer(dx12lab.example("town"), frame=30, texture="ground")
+    np.testing.assert_array_equal(widget.min_mip, texture_map(dx12lab.example("town"), 30, 0))
+    widget.resolution, widget.bias, widget.region, widget.filter = 360, 1, 64, "trilinear"
+    options = {"viewport": (640, 360), "sampler": Sampler(bias=1), "region": 64, "frames": [30]}
+    np.testing.assert_array_equal(
+        widget.min_mip, texture_map(dx12lab.simulate_feedback("town", **options), 0, 0)
+    )
+    before = widget.needed_bytes
+    widget.distance, widget.tilt = 8, 60
+    assert widget.needed_bytes < before
+    widget.close()
+
+
+def test_a_chosen_pixel_outlasts_a_change_of_region_and_a_bad_region_is_shown():
+    widget = FeedbackExplorer("plane", frame=89)  # it looks at the texture's centre
+    widget._pixel_tapped(SimpleNamespace(x=0.505, y=0.505))
+    assert widget.selection == [8 * 16 + 8]
+    widget.region = 1024
+    assert widget.selection == [2 * 4 + 2]
+    widget.region = 48
+    assert "power of two" in widget._error.text
+    widget.region = 0
+    assert (widget._error.text, widget.min_mip.shape) == ("", (16, 16))
+    widget.close()
+
+
+def test_recorded_feedback_has_maps_tiles_and_bytes():
+    widget = FeedbackExplorer(recorded())
+    assert (widget.texture, widget.needed_bytes) == (1, 5 * 64 * KIB)
+    assert widget.verdict.startswith("Frame 5: <b>moss</b> needs 256 KiB, 18.2% of the 1.38 MiB")
+    assert column(widget, "tiles_labels", "text") == [
+        "mip 0: 1/16",
+        "mip 1: 1/4",
+        "mip 2: 1/1",
+        "mips 3+: 1 tile",
+    ]
+    widget.selection = [16 + 3]
+    assert "Region (3, 0): the finest mip asked for is 0, which takes 3 tiles" in widget._note.text
+    widget.mip = 1
+    assert column(widget, "tiles_cells", "image")[0].tolist() == [[255, 1], [255, 255]]
+    widget.frame = 1
+    assert "not recorded" in widget.verdict
+    assert "The 1 texture that reported: 64 KiB" in widget.verdict
+    widget.close()
+
+
+def test_recorded_feedback_opens_from_a_path_without_numba(tmp_path):
+    dx12lab.save(recorded().isel(texture=[1]), tmp_path / "maps.nc")
+    code = "import sys, dx12lab; print(dx12lab.FeedbackExplorer(sys.argv[1]).texture, 'numba' in sys.modules)"
+    run = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "maps.nc"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert run.stdout.split() == ["1", "False"]
+
+
+@pytest.mark.parametrize("make", [LodExplorer, lambda: FeedbackExplorer("plane")])
+def test_a_closed_widget_is_freed(make):
+    widget = make()
+    alive = weakref.ref(widget)
+    widget.close()
+    del widget
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: FeedbackExplorer("plane", frame=90), "from 0 to 89"),
+        (lambda: FeedbackExplorer("plane", texture="rock"), "'board'"),
+        (lambda: FeedbackExplorer(dx12lab.example("dump")), "A feedback is needed"),
+        (lambda: LodExplorer(tilt=90), "from 0 to 89"),
+    ],
+)
+def test_bad_arguments_are_refused(make, words):
+    with pytest.raises(InputError, match=words):
+        make()
