@@ -65,10 +65,15 @@ class Asked:
             full = values if np.ndim(values) else np.full(len(self.size), values, dtype)
             return np.require(full, dtype, ["C", "W"])
 
-        lifetime = (self.capture[f"resource_{end}"].values for end in ("start", "stop"))
-        numbers = map(column, (self.size, self.alignment, *lifetime, pool))
-        mode = mode | UPPER * self.flag("upper_address")
-        return Requests(*numbers, column(mode, np.int8), column(self.strategy, np.int8))  # type: ignore[call-arg]
+        return Requests(
+            column(self.size),
+            column(self.alignment),
+            column(self.capture["resource_start"].values),
+            column(self.capture["resource_stop"].values),
+            column(pool),
+            column(mode | UPPER * self.flag("upper_address"), np.int8),
+            column(self.strategy, np.int8),
+        )
 
     def infer_alignments(self, unknown: Mask) -> None:
         rows = np.flatnonzero(unknown)

@@ -30,7 +30,7 @@ from dx12lab.model.validation import require
 STRATEGIES = tuple(TITLES)
 LIBRARY_STRATEGIES = ("fast", "balanced", "full")
 
-_OWN_PLAN = "Moved by a plan for an engine's own allocator; D3D12MA cannot be given destinations."
+_OWN_PLAN = "Planned for an engine's own allocator: D3D12MA cannot be given these destinations."
 
 
 @dataclass(frozen=True)

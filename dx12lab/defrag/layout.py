@@ -55,8 +55,8 @@ def new_layout(space: Space, request: tuple[int, int] | None = None) -> Layout:
     heaps = np.zeros(len(base), _HEAP)
     heaps["base"], heaps["size"], heaps["live"] = base, space.capacity, space.live
     heaps["closable"] = ~space.holding(space.fixed)
-    for name, side in (("first", "left"), ("last", "right")):
-        heaps[name] = np.searchsorted(space.heap, np.arange(len(base)), side)  # type: ignore[call-overload]
+    bounds = np.searchsorted(space.heap, np.arange(len(base) + 1))
+    heaps["first"], heaps["last"] = bounds[:-1], bounds[1:]
     length = int(base[-1] + space.capacity[-1]) + 1
     arena = tlsf.new_arena(len(items) + 2 * len(heaps), 1, length)
     layout = Layout(arena, items, heaps, np.empty(len(items), np.int64), np.zeros(1, _TOTALS))

@@ -23,10 +23,10 @@ ENDINGS = {
 # Each completes "12 MiB ...".
 REASONS = {
     "remainder": "is too little to empty another heap",
-    "sizes": "is unreachable, as the resources are too large to share fewer heaps",
+    "sizes": "is unreachable, as resources are too large to share heaps",
     "strategy": "is left by this strategy",
     "goal": "was not asked for",
-    "cpu_heap": "is in upload or readback heaps, which a GPU copy cannot compact",
+    "cpu_heap": "is in upload or readback heaps, which need CPU copies",
     "linear": "is in linear pools",
     "tiles": "is held by tiles of reserved resources",
     "aliased": "is held by aliased resources",

@@ -1,0 +1,155 @@
+"""A defragmentation in pictures: moves on a heap map, and heap bytes against bytes copied."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from bokeh import models
+from bokeh.models.annotations.arrows import Arrow, VeeHead
+
+from dx12lab.defrag.steps import ALLOCATE, COPY, DESCRIPTORS, RELEASE, Steps
+from dx12lab.model.rows import Integers, positions
+from dx12lab.plots import theme
+from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.map_colours import Colouring
+from dx12lab.plots.map_layout import MapLayout
+from dx12lab.plots.theme import INK, LegendEntry, in_bytes, new_figure
+
+MOST_ARROWS = 20
+_ARROW_AT = 0.85  # of the way along a block, which is clear of most labels
+_MOST_CURVE_POINTS = 2000
+_ROLES = {
+    "stays": theme.GREY,
+    "pinned, or cannot move": theme.WINE,
+    "moves later": "#f3d38c",
+    "source": theme.ORANGE,
+    "allocated, still empty": "#0072b255",
+    "copied here": theme.BLUE,
+    "descriptors point here": theme.GREEN,
+    "old copy, unused": "#e69f0055",
+    "has moved": theme.SKY,
+}
+_STAYS, _FIXED, _LATER, _SOURCE, _EMPTY, _COPIED, _ADOPTED, _UNUSED, _MOVED = range(len(_ROLES))
+# The roles of the source and the destination of a move in each phase.
+_PHASES = {
+    ALLOCATE: (_SOURCE, _EMPTY),
+    COPY: (_SOURCE, _COPIED),
+    DESCRIPTORS: (_UNUSED, _ADOPTED),
+    RELEASE: (_UNUSED, _ADOPTED),
+}
+STRATEGY_COLOURS = {
+    "recorded": theme.SKY,
+    "compact": theme.BLUE,
+    "rebuild": theme.RED,
+    "fast": theme.ORANGE,
+    "balanced": theme.GREEN,
+    "full": theme.PINK,
+}
+
+
+def roles(steps: Steps, step: int) -> Colouring:
+    """What each placement is doing at one step."""
+    capture, rows = steps.capture, steps.moves_in(step)
+    resource = positions(capture, "resource", capture["placement_resource"])
+    is_fixed = capture["resource_pinned"].values.copy()
+    if "obstacle" in capture.dims:
+        is_fixed[positions(capture, "resource", capture["obstacle_resource"])] = True
+    codes = np.where(is_fixed[resource], _FIXED, _STAYS)
+    codes[steps.destination], codes[steps.source[: rows.start]] = _MOVED, _UNUSED
+    codes[steps.source[rows.stop :]] = _LATER
+    if steps.phase[step] in _PHASES:
+        codes[steps.source[rows]], codes[steps.destination[rows]] = _PHASES[steps.phase[step]]
+    return Colouring(codes, [LegendEntry(*role) for role in _ROLES.items()])
+
+
+class MovesPlot(HeapMapPlot):
+    """A heap map with an arrow for each of the largest moves that are in view."""
+
+    def __init__(self) -> None:
+        super().__init__("defrag_map", most_height=480)
+        self._ends = np.zeros((4, 0))  # x and y of the sources, then of the destinations
+        self.arrows_left_out = 0
+        self._arrows = models.ColumnDataSource(name="defrag_arrows")
+        self._draw_arrows()
+        for colour, width, size in (("#ffffffb0", 3.5, 9), ("#1b1b1b", 1.3, 7)):
+            head = VeeHead(size=size, fill_color=colour, line_color=colour, line_width=width / 2)
+            arrow = Arrow(source=self._arrows, end=head, line_color=colour, line_width=width)
+            self.figure.add_layout(arrow)
+
+    def show_step(self, steps: Steps, step: int, heaps: Any) -> None:
+        """`heaps` is a mask of those to give a row, whether or not they exist at this step."""
+        capture = steps.capture
+        layout = MapLayout(capture, int(steps.event[step]), heaps=heaps, keep_rows=True)
+        rows = steps.moves_in(step) if steps.phase[step] in (ALLOCATE, COPY) else slice(0)
+        size = capture["placement_size"].values[steps.source[rows]]
+        order = np.argsort(-size, kind="stable")
+
+        def anchors(placement: Integers) -> list[Any]:
+            heap = positions(capture, "heap", capture["placement_heap"].values[placement])
+            offset = capture["placement_offset"].values[placement]
+            return [offset + size * _ARROW_AT, layout.heap_row[heap]]
+
+        ends = np.array([*anchors(steps.source[rows]), *anchors(steps.destination[rows])])[:, order]
+        self._ends = ends[:, (ends[1] >= 0) & (ends[3] >= 0)]
+        self.show(layout, roles(steps, step))
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._draw_arrows()
+
+    def _draw_arrows(self) -> None:
+        x, y, window = self._ends[0::2], self._ends[1::2], self.window()
+        is_seen = (
+            (window.left <= x) & (x <= window.right) & (window.top <= y) & (y <= window.bottom)
+        )
+        ends = self._ends[:, is_seen.any(0)]
+        self.arrows_left_out = max(ends.shape[1] - MOST_ARROWS, 0)
+        names = ("x_start", "y_start", "x_end", "y_end")
+        self._arrows.data = dict(zip(names, ends[:, :MOST_ARROWS].copy(), strict=True))
+
+
+class CostPlot:
+    """Heap bytes against bytes copied: flat while a pass copies, and falling when it releases."""
+
+    def __init__(self) -> None:
+        self.figure = plot = new_figure(
+            "defrag_cost", x_label="Bytes copied", y_label="Heap bytes", height=220
+        )
+        plot.x_range.range_padding, plot.y_range.range_padding = 0.04, 0.2
+        for axis in (plot.xaxis[0], plot.yaxis[0]):
+            in_bytes(axis)
+        self._curves = models.ColumnDataSource(name="defrag_curves")
+        self._bound = models.ColumnDataSource(name="defrag_bound")
+        self._now = models.ColumnDataSource({"x": [], "y": []}, name="defrag_now")
+        self.show({}, "", None)
+        plot.hspan(y="y", source=self._bound, line_color=INK, line_dash="dashed")
+        style = {"line_color": "colour", "line_width": "width", "line_alpha": 0.9}
+        plot.multi_line("xs", "ys", source=self._curves, **style)
+        plot.scatter("x", "y", source=self._now, size=11, color=theme.SELECTED, line_color="white")
+
+    def show(self, runs: Mapping[str, Steps], chosen: str, bound: int | None) -> None:
+        order = sorted(runs, key=lambda strategy: strategy == chosen)
+        points = [_thinned(runs[strategy]) for strategy in order]
+        self._curves.data = {
+            "xs": [
+                runs[name].copied_bytes[at] * 1.0 for name, at in zip(order, points, strict=True)
+            ],
+            "ys": [runs[name].heap_bytes[at] * 1.0 for name, at in zip(order, points, strict=True)],
+            "colour": [STRATEGY_COLOURS[strategy] for strategy in order],
+            "width": [3 if strategy == chosen else 1.5 for strategy in order],
+        }
+        self._bound.data = {"y": [] if bound is None else [float(bound)]}
+
+    def mark(self, steps: Steps, step: int) -> None:
+        self._now.data = {
+            "x": [steps.copied_bytes[step] * 1.0],
+            "y": [steps.heap_bytes[step] * 1.0],
+        }
+
+
+def _thinned(steps: Steps) -> Integers:
+    """The corners of the curve; of very many, a sample with the peak and both ends."""
+    change = np.flatnonzero(np.diff(steps.heap_bytes))
+    corners = np.concatenate([change, change + 1])
+    corners = corners[:: 1 + len(corners) // _MOST_CURVE_POINTS]
+    return np.unique([0, *corners, steps.heap_bytes.argmax(), len(steps) - 1])

@@ -1,0 +1,249 @@
+"""A defragmentation, one step at a time."""
+
+from typing import Any
+
+import ipywidgets
+import traitlets
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.layouts import column
+
+from dx12lab._errors import check_choice
+from dx12lab._units import Size
+from dx12lab.defrag.defragment import STRATEGIES, defragment
+from dx12lab.defrag.selection import pinned_resources
+from dx12lab.defrag.steps import Steps
+from dx12lab.defrag.verdict import TITLES
+from dx12lab.heaps.snapshot import Moment, snapshot
+from dx12lab.model.validation import require
+from dx12lab.plots.data_table import Column, RowTable
+from dx12lab.plots.defrag import MOST_ARROWS, STRATEGY_COLOURS, CostPlot, MovesPlot
+from dx12lab.plots.theme import INK, LegendEntry, legend_html
+from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.traits import Ids
+
+_TITLES = {"recorded": "As recorded", **TITLES}
+_LIMITS = {
+    "max_bytes_per_pass": ("Bytes a pass", "no limit"),
+    "max_moves_per_pass": ("Moves a pass", "no limit"),
+    "target_bytes": ("Release", "the most"),
+}
+_OPTIONS = (*_LIMITS, "pool", "pinned")
+_COLUMNS = (
+    Column("strategy", "Strategy", width=170),
+    *(Column(name, name.capitalize(), "bytes") for name in ("released", "copied", "peak")),
+    *(Column(name, name.capitalize(), "number", 70) for name in ("moves", "passes")),
+)
+
+
+class DefragStepper(View):
+    """Steps through each pass: allocate, copy, update descriptors, release.
+
+    Click a block to pin it, or to unpin it; the plan is made again.
+
+    Args:
+        capture: Any Capture with placements. One that holds moves, as a log or a result of
+            `defragment` does, can be played as it is, with the strategy "recorded".
+        strategy: As for `defragment`; by default "recorded" if there are moves, else "compact".
+        at: The state to plan from; by default the one before the first move, else "peak".
+        compare: Also run the other strategies, and show their curves and figures.
+        target_bytes, max_bytes_per_pass, max_moves_per_pass, pinned, pool: As for `defragment`.
+
+    Traits: `step`, `strategy`, `compare`, `target_bytes`, `max_bytes_per_pass`,
+    `max_moves_per_pass`, `pool` ("" is all), and `pinned`, a list of resource ids. `plan` is the
+    Capture being shown.
+    """
+
+    step = traitlets.CInt(0)
+    strategy = traitlets.Enum(tuple(_TITLES), "compact")
+    compare = traitlets.Bool(False)
+    target_bytes = traitlets.Any()
+    max_bytes_per_pass = traitlets.Any()
+    max_moves_per_pass = traitlets.Any()
+    pool = traitlets.Unicode()
+    pinned = Ids()
+
+    def __init__(
+        self,
+        capture: xr.Dataset,
+        *,
+        strategy: str | None = None,
+        at: Moment | None = None,
+        compare: bool = False,
+        target_bytes: Size | None = None,
+        max_bytes_per_pass: Size | None = None,
+        max_moves_per_pass: int | None = None,
+        pinned: Any = None,
+        pool: str = "",
+    ) -> None:
+        self._recorded = _recorded_steps(require(capture, "capture"))
+        self._strategies = ["recorded"] * len(self._recorded) + list(STRATEGIES)
+        strategy = strategy or self._strategies[0]
+        check_choice("strategy", strategy, self._strategies)
+        if at is None:
+            at = int(self._recorded["recorded"].event[0]) if self._recorded else "peak"
+        self._state = snapshot(capture, at)
+        pins = (
+            pinned_resources(capture, self._state, pinned) & ~self._state["resource_pinned"].values
+        )
+        options = dict(
+            zip(_LIMITS, (max_bytes_per_pass, max_moves_per_pass, target_bytes), strict=True)
+        )
+        given = options | {"pinned": self._state["resource"].values[pins], "pool": pool or ""}
+        self._runs: dict[str, Steps] = {}
+        self._run(strategy, given)  # so that bad options are refused before there is a widget
+        super().__init__()
+        for name, value in (given | {"strategy": strategy, "compare": bool(compare)}).items():
+            self.set_trait(name, value)
+        self._map, self._cost = MovesPlot(), CostPlot()
+        self._table = RowTable("defrag_table", _COLUMNS, rows=len(self._strategies))
+        self.figure = self._map.figure
+        self._now, self._cost_legend = (
+            Words("line-height: 1.4; min-height: 2.8em"),
+            ipywidgets.HTML(),
+        )
+        self._now.add_class("dx12lab-sentence")
+        controls = self._controls()
+        below = column(self._cost.figure, self._table.model, sizing_mode="stretch_width")
+        self._show_plan()
+        self._assemble([*controls, [self._now]], self.figure, self._cost_legend, below)
+        self._wire()
+
+    @property
+    def plan(self) -> xr.Dataset:
+        return self._steps.capture
+
+    def _controls(self) -> list[list[Any]]:
+        explicit = self._state["heap_kind"].values == "explicit"
+        names = dict.fromkeys([*self._state["heap_pool"].values[explicit], self.pool])
+        pools = self._dropdown("pool", "Pool", {"all": ""} | {name: name for name in names if name})
+        pools.layout.display = None if len(pools.options) > 2 else "none"
+        self._scrubber = self._player("step", "Step", 0, interval=900)
+        self._unpin = self._button("Unpin all", lambda: self.set_trait("pinned", []))
+        self._boxes = [self._limit_box(trait, *labels) for trait, labels in _LIMITS.items()]
+        compare = ipywidgets.Checkbox(description="Compare all", indent=False)
+        return [
+            [
+                self._dropdown("strategy", "Strategy", {_TITLES[s]: s for s in self._strategies}),
+                *self._boxes,
+                pools,
+                self._bind("compare", compare),
+            ],
+            [
+                self._button("Back", lambda: self._go(-1), "The step before"),
+                self._button("Next", lambda: self._go(1), "The step after"),
+                *self._scrubber,
+                self._unpin,
+            ],
+        ]
+
+    def _limit_box(self, trait: str, label: str, placeholder: str) -> Any:
+        def parsed(text: str) -> int | str | None:
+            text = text.strip()
+            return int(text) if text.isdecimal() and len(text) < 20 else text or None
+
+        box = ipywidgets.Text(description=label, placeholder=placeholder, continuous_update=False)
+        box.add_class(f"dx12lab-{trait.replace('_', '-')}")
+        box.layout.width, box.style.description_width = f"{90 + 6 * len(label)}px", "initial"
+        spelled = (lambda value: "" if value is None else str(value), parsed)
+        self._links.append(traitlets.link((self, trait), (box, "value"), spelled))
+        return box
+
+    def _wire(self) -> None:
+        self._react(_OPTIONS, self._runs.clear, self._show_plan)
+        self._react("strategy", self._show_plan)
+        self._react("compare", self._show_costs)
+        self._react("step", self._show_step)
+        self.figure.on_event(Tap, self._guarded(self._tapped))
+        self._table.source.selected.on_change("indices", self._guarded(self._row_picked))
+        for model, name in self._map.viewport:
+            model.on_change(name, self._guarded(self._view_moved))
+
+    def _run(self, strategy: str, options: dict[str, Any] | None = None) -> Steps:
+        if strategy in self._recorded:
+            return self._recorded[strategy]
+        if strategy not in self._runs:
+            options = options or {name: getattr(self, name) for name in _OPTIONS}
+            options = options | {"strategy": strategy, "pool": options["pool"] or None}
+            self._runs[strategy] = Steps(defragment(self._state, **options))
+        return self._runs[strategy]
+
+    def _show_plan(self) -> None:
+        self._steps = steps = self._run(self.strategy)
+        plan, first, last = steps.capture, steps.event[0], steps.event[-1]
+        self._heaps = (plan["heap_start"].values <= last) & (first < plan["heap_stop"].values)
+        self._heaps &= plan["heap_kind"].values == "explicit"
+        if self.pool:
+            self._heaps &= plan["heap_pool"].values == self.pool
+        self._answer.text = (plan if "ended" in plan.attrs else steps.moves).attrs["verdict"]
+        self._unpin.layout.display = None if self.pinned else "none"
+        self.step, self._scrubber[1].max = 0, len(steps) - 1
+        self._show_step()
+        self._show_costs()
+
+    def _show_costs(self) -> None:
+        shown = self._strategies if self.compare else [self.strategy]
+        runs = {strategy: self._run(strategy) for strategy in shown}
+        for box in self._boxes:
+            box.disabled = shown == ["recorded"]
+        bound = self.plan.attrs.get("lower_bound_bytes")
+        self._cost.show(runs, self.strategy, bound)
+        entries = [LegendEntry(_TITLES[each], STRATEGY_COLOURS[each], "line") for each in shown]
+        entries += [LegendEntry("lower bound", INK, "dashed")] * (bound is not None)
+        self._cost_legend.value = legend_html(entries)
+        self._table.model.visible = self.compare
+        figures = [_figures(_TITLES[strategy], steps) for strategy, steps in runs.items()]
+        self._table.show({each.field: [row[each.field] for row in figures] for each in _COLUMNS})
+        self._table.source.selected.indices = [shown.index(self.strategy)]
+
+    def _show_step(self) -> None:
+        step = min(max(self.step, 0), len(self._steps) - 1)
+        self._map.show_step(self._steps, step, self._heaps)
+        self._cost.mark(self._steps, step)
+        self._now.text = self._steps.sentence(step)
+        self._show_legend(self._map.legend())
+        self._write_note()
+
+    def _write_note(self) -> None:
+        notes = ["Click a block to pin or unpin it."] * (self.strategy != "recorded")
+        if left_out := self._map.arrows_left_out:
+            total = left_out + MOST_ARROWS
+            notes.append(f"Of {total:,} moves in view, the {MOST_ARROWS} largest have arrows.")
+        if (self._state["heap_kind"].values == "committed").any():
+            notes.append("Committed resources never move: they are in the totals, not on the map.")
+        self._note.text = " ".join([*notes, self.plan.attrs.get("simulated", "")]).strip()
+
+    def _go(self, by: int) -> None:
+        self.step = min(max(self.step + by, 0), len(self._steps) - 1)
+
+    def _tapped(self, event: Any) -> None:
+        if event.x is None or event.y is None or self.strategy == "recorded":
+            return
+        if (block := self._map.block_at(event.x, event.y)) is not None:
+            clicked = int(self.plan["resource"].values[self._map.layout.resource[block]])
+            self.pinned = sorted(set(self.pinned) ^ {clicked})
+
+    def _row_picked(self, attr: str, old: Any, new: Any) -> None:
+        if self.compare and len(new) == 1:
+            self.strategy = self._strategies[new[0]]
+
+    def _view_moved(self, attr: str, old: Any, new: Any) -> None:
+        self._map.refresh()
+        self._write_note()
+
+
+def _recorded_steps(capture: xr.Dataset) -> dict[str, Steps]:
+    """What seems to have moved between two dumps is a guess, and is not played."""
+    has_moves = (capture["placement_source"].values >= 0).any()
+    return {"recorded": Steps(capture)} if has_moves and not capture.attrs.get("sampled") else {}
+
+
+def _figures(title: str, steps: Steps) -> dict[str, Any]:
+    return {
+        "strategy": title + " (approximate)" * (steps.capture.attrs.get("exact") == 0),
+        "released": max(steps.heap_bytes[0] - steps.heap_bytes[-1], 0),
+        "copied": steps.copied_bytes[-1],
+        "peak": steps.heap_bytes.max(),
+        "moves": len(steps.source),
+        "passes": steps.passes,
+    }
