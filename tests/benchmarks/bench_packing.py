@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,9 @@ def history(count):
 def run():
     small, large = history(100_000), history(1_000_000)
     dx12lab.pack(history(1000), effort=0.1)  # compiles
-    times = best_times(lambda: dx12lab.pack(small), lambda: dx12lab.pack(large), repeats=1)
-    yield Result("pack a million lifetimes", times[1], "s", times[0], "100,000", 20, 10)
+    quick = partial(dx12lab.pack, effort=0)
+    times = best_times(partial(quick, small), partial(quick, large), repeats=1)
+    yield Result("pack a million lifetimes, effort 0", times[1], "s", times[0], "100,000", 20, 10)
     if shared := os.environ.get("DX12LAB_SHARED"):
         yield from published(Path(shared) / "samples" / "lifetime-csv")
 

@@ -172,6 +172,8 @@ class _Player:
             flags=-1 if desc.flags is None else desc.flags,
             alignment=desc.alignment or -1,
         )
+        if not heap.name and heap.type != "unknown":
+            heap.name = f"{heap.type} {heap.key}"
         if desc.size_in_bytes is None:
             self._without_desc.add(heap)
         self.trace.heaps.append(heap)

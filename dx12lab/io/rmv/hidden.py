@@ -76,7 +76,7 @@ def _classify(heap: Heap, hidden: set[DriverResource], marks_heaps: bool) -> Non
     """Give a heap its name, its pool and its kind."""
     held = [_resource(each) for each in heap.placements]
     if all(each.kind == "other" and each.type != HEAP for each in held):
-        heap.pool = "driver"
+        heap.pool, heap.name = "driver", f"driver {heap.key}"
         return
     names = [each.name for each in held if each in hidden and each.name]
     if sum(each.type == HEAP for each in held) <= 1 and names:
