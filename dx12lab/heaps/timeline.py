@@ -205,17 +205,14 @@ def _reserved_bytes(capture: xr.Dataset) -> Any:
 def _against_budget(capture: xr.Dataset, heap_bytes: Grid, budget: Grid) -> dict[str, Any]:
     over = (heap_bytes > budget) & (budget >= 0)
     has_budget = budget.max(axis=1) >= 0
-    excess = [
-        (held[mask] - allowed[mask]).max(initial=0)
-        for held, allowed, mask in zip(heap_bytes, budget, over, strict=True)
-    ]
+    excess = (heap_bytes - budget).max(axis=1, where=over, initial=0) if over.any() else 0
     return {
         "id": capture["segment"].values,
         "name": capture["segment_name"].values,
         "kind": capture["segment_kind"].values,
         "peak_bytes": heap_bytes.max(axis=1),
         "peak_event": heap_bytes.argmax(axis=1),
-        "events_over": np.where(has_budget, np.count_nonzero(over, axis=1), -1),
+        "events_over": np.where(has_budget, [np.count_nonzero(row) for row in over], -1),
         "worst_excess": np.where(has_budget, excess, -1),
         "first_over": np.where(over.any(axis=1), over.argmax(axis=1), -1),
     }
