@@ -137,8 +137,10 @@ class Page(View):
     def _reportable(self) -> Any:
         """What the view on the stage shows, if a report can be made of it."""
         view = self._stage.children[0]
-        if isinstance(view, dx12lab.DiffView | dx12lab.DefragStepper):
+        if isinstance(view, dx12lab.DiffView):
             return view.result
+        if isinstance(view, dx12lab.DefragStepper):
+            return view.plan
         if isinstance(view, dx12lab.StreamingExplorer):
             return view.run
         return self._data if isinstance(view, dx12lab.HeapMap | dx12lab.HistoryView) else None

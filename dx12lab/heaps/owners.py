@@ -16,7 +16,8 @@ Owners = Mapping[str, Patterns]
 
 UNNAMED, OTHER = "(unnamed)", "(other)"
 # A folder if the name has one, or else its first word; either way without a number at its end.
-_FIRST_PART = r"\0{}[/\\:|\s]*+(?:([^\0/\\:|]++)[/\\:|]|([^\0\s_.#(\[-]*+))"
+_FIRST_PART = re.compile(r"[/\\:|\s]*+(?:([^/\\:|]++)[/\\:|]|([^\s_.#(\[-]*+))")
+_SEPARATOR = re.compile(r"[/\\]")
 
 
 def owners_of(names: NDArray[Any], owners: Owners | None = None) -> tuple[Integers, NDArray[Any]]:
@@ -48,30 +49,28 @@ def matches(names: NDArray[Any], patterns: Patterns) -> Mask:
 
 
 def _by_first_part(names: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
-    named = names != ""
-    listed = names[named].tolist()
-    # One search of all the names joined is several times faster than a search of each.
-    joined = "\0" + "\0".join(listed)
-    if joined.count("\0") > max(len(listed), 1):
-        joined = "\0" + "\0".join(name.replace("\0", " ") for name in listed)
-    pattern = _FIRST_PART.format(re.escape(_common_folder(listed, joined)))
-    parts = np.fromiter(map("".join, re.findall(pattern, joined)), object, len(listed))
-    part_codes, unique = distinct(parts)
-    labels = [part.rstrip("0123456789 _#.-") or OTHER for part in unique.tolist()]
-    label_codes, owners = distinct(np.array([*labels, UNNAMED], object))
-    codes = np.full(len(names), label_codes[-1])
-    codes[named] = label_codes[part_codes]
-    return codes, owners
+    listed = names.tolist()
+    skip = len(_common_folder(listed))
+    # Names with one start have one owner, so the pattern need only see the distinct starts.
+    starts = [name[: name.find("/", skip + 1) + 1] or name for name in listed]
+    codes, unique = distinct(np.fromiter(starts, object, len(listed)))
+    parts = (_FIRST_PART.match(start, skip) for start in unique.tolist())
+    labels = [
+        (part[1] or part[2]).rstrip("0123456789 _#.-") or OTHER if part and part.string else UNNAMED
+        for part in parts
+    ]
+    label_codes, owners = distinct(np.array(labels, object))
+    return label_codes[codes], owners
 
 
-def _common_folder(names: list[str], joined: str) -> str:
+def _common_folder(names: list[str]) -> str:
     """The folders that every name starts with, short of the last, which is worth naming."""
-    common = ""
-    for folder in re.finditer(r"[^/\\]+[/\\]+", names[0] if names else ""):
-        prefix = names[0][: folder.end()]
-        if joined.count(f"\0{prefix}") < len(names):
+    common, first = "", next(filter(None, names), "")
+    for folder in re.finditer(r"[^/\\]+[/\\]+", first):
+        prefix = first[: folder.end()]
+        if not all(name.startswith(prefix) for name in filter(None, names)):
             break
-        if not re.search(rf"\0{re.escape(prefix)}[^\0/\\]*+[/\\]", joined):
+        if not any(_SEPARATOR.search(name, len(prefix)) for name in names):
             break
         common = prefix
     return common

@@ -79,6 +79,7 @@ def choose_reader(file: Source, format: str | None = None) -> Reader:
 
 def read(file: Source, reader: Reader) -> xr.Dataset:
     """Read without warning; the notices are in `file.notices` and in the Dataset."""
+    file.check_nesting()
     data = reader.read(file)
     # A stored Dataset comes back exactly as it was.
     if isinstance(data, xr.Dataset) and reader.format != "netcdf":

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,7 @@ File = str | os.PathLike[str] | IO[bytes]
 
 _HEAD_BYTES = 1 << 16
 _NOT_WESTERN = re.compile("[^\0-\x7f]{3,}")  # accents rarely come three in a row
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -78,6 +80,13 @@ class Source:
         """All the text, without byte-order mark or trailing NULs. Line ends are as stored."""
         text, self.guessed_encoding = decode(self.data, self.encoding)
         return text
+
+    def check_nesting(self) -> None:
+        """Refuse JSON that starts too deep. Further on, each parser's own limit holds."""
+        if self.head_text.lstrip().startswith(("{", "[[[")):
+            brackets = re.findall(r"[][{}]", _JSON_STRING.sub("", self.head_text))
+            depth = max(accumulate(1 if each in "[{" else -1 for each in brackets), default=0)
+            check_limit("nesting", depth, "It is nested too deeply, and", source=self.name)
 
     def error(self, problem: str, *, place: str = "", remedy: str = "") -> InputError:
         """The error to raise for this file."""

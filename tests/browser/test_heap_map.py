@@ -111,9 +111,8 @@ def test_a_burst_of_updates_ends_on_the_last(lab):
 
 
 def test_a_page_too_busy_to_load_the_script_in_time_still_works(lab):
-    lab.js(
-        "(window.timeout = AbortSignal.timeout), (AbortSignal.timeout = () => timeout.call(AbortSignal, 0)), 0"
-    )
+    lab.js("(window.timeout = AbortSignal.timeout.bind(AbortSignal)), 0")
+    lab.js("(AbortSignal.timeout = () => timeout(0)), 0")
     try:
         lab.show(SMALL)
         lab.python(run="view.selection = [1]")

@@ -219,11 +219,12 @@ def test_large_numbers_never_pass_through_a_float():
             SIMPLE.replace('"Offset": 0', f'"Offset": {64 * MIB}'),
             "block DEFAULT/0: .* past the end",
         ),
-        ('{"TotalBytes": 1, "x": ' + "[" * 100_000, "nested too deeply|cut short"),
+        ('{"TotalBytes": 1, "x": ' + "[" * 100_000, "DX12LAB_MAX_NESTING"),
+        ('{"TotalBytes": 1, "x": ' + " " * 70_000 + "[" * 100_000, "nested too deeply"),
         ('{"name": "some other JSON"}', "no format that dx12lab knows"),
         ("", "empty"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_dump_is_refused_with_its_cause(tmp_path, text, message):
     path = tmp_path / "bad.json"

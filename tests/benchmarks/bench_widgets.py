@@ -1,0 +1,112 @@
+"""From a key press or a turn of the wheel to the paint that shows it, in JupyterLab."""
+
+import statistics
+import tempfile
+
+from tests.benchmarks.harness import Result
+from tests.browser.driver import Notebook, chromium, jupyterlab
+from tests.support import MIB
+
+BASELINE = """
+import numpy as np, traitlets
+from dx12lab.plots.theme import new_figure
+from dx12lab.widgets.base import View
+
+class Rectangles(View):
+    step = traitlets.Int()
+
+    def __init__(self):
+        super().__init__()
+        self.figure = new_figure("rectangles", height=500, x_range=(0, 1), y_range=(0, 1))
+        self.source = self.figure.quad([0], [0], [0], [0], line_color=None).data_source
+        self._assemble([[self._slider("step", "Step", 0, 99)]], self.figure)
+        self._react("step", self.draw)
+
+    def draw(self):
+        x, y = np.random.default_rng(self.step).random((2, 1000))
+        self.source.data = {"left": x, "right": x + 0.02, "top": y, "bottom": y + 0.02}
+
+Rectangles()
+"""
+# The widget, and the trait whose slider is stepped.
+SLIDERS = {
+    "HeapMap(example('level_loads'))": "event",
+    "HistoryView(example('level_loads'))": "event",
+    "AliasingView(frames_of_aliasing())": "frame",
+    "DefragStepper(example('dump'), max_moves_per_pass=8)": "step",
+    "LodExplorer(tilt=30)": "tilt",
+    "FeedbackExplorer()": "frame",
+    "StreamingExplorer(example('town'), pool_bytes='32 MiB', frame=20)": "frame",
+}
+PRELUDE = """
+import io
+from dx12lab import *
+from dx12lab.examples import bundled
+from tests.captures import crowded
+
+def frames_of_aliasing():
+    lines = (bundled("datasets") / "deferred_frame.jsonl").read_bytes().splitlines(keepends=True)
+    uses = [line for line in lines if b'"size"' not in line and b'"op"' in line]
+    return load(io.BytesIO(b"".join(lines + uses * 30)))
+"""
+# Each plot notes when it has repainted after a change from the kernel, and each picture when it
+# has loaded. The figure is the last of those times, once the page has been still for a while.
+MEASURE = """async (act) => {
+  const start = performance.now()
+  let painted = null
+  const stop = new AbortController()
+  const slots = plots().flatMap((host) => {
+    const patches = host.dataset.patches
+    return [...host.bokeh.views.all_views()].filter((each) => each.repainted).map((plot) => {
+      const slot = () => {
+        if (host.dataset.patches === patches) return
+        plot.canvas_view.primary.ctx.getImageData(0, 0, 1, 1)
+        painted = performance.now()
+      }
+      plot.repainted.connect(slot)
+      return () => plot.repainted.disconnect(slot)
+    })
+  })
+  const loaded = () => (painted = performance.now())
+  document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
+  new Function(act)()
+  while (painted === null || performance.now() - painted < 400) {
+    await new Promise((resume) => setTimeout(resume, 20))
+  }
+  stop.abort()
+  slots.forEach((disconnect) => disconnect())
+  return (painted - start) / 1000
+}"""
+
+
+def median_of(notebook, actions):
+    return statistics.median([notebook.page.evaluate(MEASURE, each) for each in actions][2:])
+
+
+def slider_step(notebook, code, trait):
+    notebook.show(code)
+    handle = f"document.querySelector('.dx12lab-{trait} .noUi-handle')"
+    press = f"{handle}.dispatchEvent(new KeyboardEvent('keydown', {{key: 'ArrowRight'}}))"
+    return median_of(notebook, [press] * 14)
+
+
+def zoom_step(notebook):
+    notebook.show("HeapMap(crowded(50, 1_000_000))")
+    x, y = notebook.point("heap_map", 20 * MIB, 20)
+    wheel = "new WheelEvent('wheel', {{deltaY: {}, clientX: {}, clientY: {}, bubbles: true}})"
+    turn = "view('heap_map').canvas_view.events_el.dispatchEvent({})"
+    return median_of(notebook, [turn.format(wheel.format(-120, x, y))] * 14)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as home, chromium() as browser, jupyterlab(home) as server:
+        notebook = Notebook(browser, server, height=1800)
+        notebook.python(run=PRELUDE)
+        baseline = slider_step(notebook, BASELINE, "step"), "the bridge with 1,000 rectangles"
+        for code, trait in SLIDERS.items():
+            work = f"A step of `{code.partition('(')[0]}.{trait}`"
+            yield Result(work, slider_step(notebook, code, trait), "s", *baseline, 4, 2)
+        yield Result(
+            "Zooming a map of a million allocations", zoom_step(notebook), "s", *baseline, 5, 2
+        )
+        notebook.close()

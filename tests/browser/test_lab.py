@@ -1,0 +1,48 @@
+"""`dx12lab lab`, as a newcomer meets it."""
+
+import urllib.error
+import urllib.request
+
+import pytest
+
+from dx12lab.cli.course import FIRST_NOTEBOOK
+from tests.browser.driver import Notebook, jupyterlab, wait_until
+from tests.captures import block, dump_text
+from tests.support import MIB
+
+
+def test_the_first_notebook(browser, server):
+    notebook = Notebook(browser, server, FIRST_NOTEBOOK)
+    notebook.run_all()
+    notebook.control("search").locator("input").fill("Cart11_Instances")
+    notebook.wait_for_text("1 allocation of 32.1 MiB found")
+    notebook.wait("model('heap_map_table_rows').data.name.length === 1")
+    row = notebook.column("heap_map_ticks", "label").index("DEFAULT/21")
+    notebook.page.mouse.move(*notebook.point("heap_map", 16 * MIB, row))
+    notebook.page.mouse.wheel(0, -200)
+    notebook.wait_for_python(f"view.figure.x_range.end < {70 * MIB}")
+    notebook.click("heap_map", 16 * MIB, row)
+    names = "capture.resource_name.sel(resource=view.selection).values.tolist()"
+    assert notebook.wait_for_python(names) == ["Desert/Meshes/Cart11_Instances"]
+    notebook.reload()
+    assert len(notebook.column("heap_map_rings", "left")) == 1
+    assert notebook.path.stat().st_size < 40_000
+    notebook.close()
+    assert notebook.problems == []
+
+
+def test_a_file_opens_in_a_notebook_of_its_own_behind_a_token(browser, tmp_path):
+    name = "my 'crash' дамп.log"
+    (tmp_path / name).write_text("Fatal: " + dump_text([block(64 * MIB, (0, MIB, "Rock/a"))]))
+    with jupyterlab(tmp_path, name) as server:
+        (made,) = (tmp_path / "dx12lab-tutorials").glob("my_crash*.ipynb")
+        address = f"{server.url}/lab/tree/{made.name}?token={server.token}"
+        wait_until(lambda: address in server.log.read_text(), "the address")
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            direct.open(f"{server.url}/api/contents")
+        notebook = Notebook(browser, server, made.name)
+        notebook.run_all()
+        notebook.wait_for_text("Rock holds the most")
+        notebook.close()
+    assert notebook.problems == []
