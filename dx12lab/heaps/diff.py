@@ -70,7 +70,7 @@ def diff_moments(
         },
     )
     doubt = f"{ONLY_REQUESTS} " if only_requests(before) or only_requests(after) else ""
-    result.attrs["verdict"] = doubt + _verdict(result)
+    result.attrs["verdict"] = doubt + diff_verdict(result)
     return result
 
 
@@ -315,7 +315,7 @@ def _parts(
     }
 
 
-def _verdict(result: xr.Dataset) -> str:
+def diff_verdict(result: xr.Dataset) -> str:
     """Segments are never added together, and video memory comes first."""
     order = np.argsort(result["segment_kind"].values != "video", kind="stable")
     sentences = [

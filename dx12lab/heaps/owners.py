@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,8 @@ def matches(names: NDArray[Any], patterns: Patterns) -> Mask:
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not isinstance(patterns, Sequence) or not all(isinstance(each, str) for each in patterns):
         raise InputError(f"{patterns!r} is not a name pattern", remedy='Write one like "*rock*".')
-    match = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)", re.IGNORECASE).match
+    spelt = (fnmatch.translate(unicodedata.normalize("NFC", each)) for each in patterns)
+    match = re.compile("|".join(spelt) or "(?!)", re.IGNORECASE).match
     return np.fromiter((match(name) is not None for name in names.tolist()), bool, len(names))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dx12lab._units import counted, format_bytes
+from dx12lab._units import KIB, counted, format_bytes
 from dx12lab.heaps.groups import NO_MAP, Groups, group_by, pools_of, segment_columns, segment_title
 from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
@@ -15,6 +15,8 @@ from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, 
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
 
 Columns = dict[str, Any]
+
+NOMINAL = "Committed sizes are nominal: a driver may pack small resources together"
 
 _ALLOCATED = (
     integer("allocation_count", "Live placements, committed ones included"),
@@ -100,9 +102,15 @@ def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
         },
         variables={k: -1 if (v < 0).any() else v.sum() for k, v in by_segment.items()}
         | _unplaced(state, resource),
-        attrs={k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")},
+        attrs={k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")}
+        | {"note": NOMINAL if has_small_committed(state) else None},
     )
     return result.assign_attrs(verdict=summary_verdict(result))
+
+
+def has_small_committed(state: xr.Dataset) -> bool:
+    is_small = state["heap_size"].values <= 64 * KIB
+    return bool((state["heap_kind"].values[is_small] == "committed").any())
 
 
 def kinds_of(state: xr.Dataset) -> tuple[Integers, Any]:

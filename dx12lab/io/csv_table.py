@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dx12lab._limits import check_limit
-from dx12lab._units import MAX_BYTES
+from dx12lab._units import MAX_BYTES, UNITS
 from dx12lab.io.csv_header import Header, Shape, check_mapping, find_header, squeezed
 from dx12lab.io.csv_numbers import NumberError, NumberStyle, proven_group_mark
 from dx12lab.io.source import Source
@@ -28,6 +29,8 @@ class CsvTable:
         self.file = file
         self._header = _checked_header(file, shape)
         rows, lines = _read_rows(file, self._header)
+        if rows and _take_units(rows[0], self._header):
+            del rows[0], lines[0]
         #: The line of the file on which each row starts.
         self.lines = np.array(lines, np.int64)
         self._cells = {
@@ -44,6 +47,17 @@ class CsvTable:
     def text(self, column: str) -> NDArray[Any]:
         """Names or ids, without the spaces around them."""
         return np.array(self.file.clean_names(map(str.strip, self._column(column))), object)
+
+    def ids(self, column: str) -> NDArray[Any]:
+        """As `text`, with a notice if two look like one id that was typed in two ways."""
+        ids = self.text(column)
+        seen: dict[str, str] = {}
+        for each in distinct(ids)[1].tolist():
+            look = unicodedata.normalize("NFKC", each).casefold().removesuffix(".0").rstrip(".")
+            if seen.setdefault(look, each) != each:
+                self.file.notice(f"{seen[look]!r} and {each!r} were read as different {column}s.")
+                break
+        return ids
 
     def integers(self, column: str, *, blank: int = -1, least: int = 0) -> Integers:
         """Whole numbers from `least` up. Blanks, and -1 unless `least` allows it, are `blank`."""
@@ -196,11 +210,20 @@ def _read_rows(file: Source, header: Header) -> tuple[list[list[str]], list[int]
     return rows, lines
 
 
+def _take_units(row: list[str], header: Header) -> bool:
+    """Whether this is a row of units under the titles, which then hold for their columns."""
+    cells = {name: row[at[0]].strip(" ()[]").lower() for name, at in header.positions.items()}
+    if not cells.get("size") or cells["size"] not in UNITS:
+        return False
+    header.units.update({name: unit for name, unit in cells.items() if unit and unit in UNITS})
+    return True
+
+
 def _holds_data(row: list[str], header: Header) -> bool:
     """False for an empty row, a comment, or the header again where files were joined."""
-    first = row[0].strip() if row else ""
+    first = row[0].strip(" \t-`") if row else ""
     if not first:
-        return bool("".join(row).strip())
+        return bool("".join(row).strip(" \t-`"))
     if first[0] == "#" and not "".join(row[1:]).strip():
         return False
     is_title = first.lstrip("\ufeff") == header.titles[0]

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -110,6 +111,10 @@ class Source:
                 f"The text is not Unicode, and reads as {garbled[0][:20]!r} in Windows-1252. "
                 'If that is wrong, pass an encoding such as "cp1251" or "shift_jis".'
             )
+        if "\0" in joined or not unicodedata.is_normalized("NFC", joined):
+            # Fixed-width fields end in NULs, and macOS writes accents apart from their letters.
+            names = [unicodedata.normalize("NFC", name.rstrip("\0")) for name in names]
+            joined = "".join(names)
         if "\0" in joined or (not joined.isascii() and _UNSTORABLE.search(joined)):
             self.notice("Replaced characters in names that are not valid text.")
             names = [_UNSTORABLE.sub("\ufffd", name) for name in names]

@@ -19,7 +19,7 @@ from dx12lab.plots.map_layout import MapLayout
 from dx12lab.plots.theme import LegendEntry, new_figure
 
 _MOST_PARTS = 10
-_COLOURS = {
+CHANGE_COLOURS = {
     "unchanged": theme.FADED,
     "added": theme.RED,
     "removed": theme.GREEN,
@@ -66,7 +66,7 @@ class DiffMaps:
             self._codes[result["resource_change"].values == change] = code
         # Moves are pale beside other changes, and strong if they are all there is.
         only_moves = np.isin(self._codes, (0, CHANGES.index("moved"))).all()
-        colours = _COLOURS | ({"moved": theme.BLUE} if only_moves else {})
+        colours = CHANGE_COLOURS | ({"moved": theme.BLUE} if only_moves else {})
         self._legend = [LegendEntry(change, colours[change]) for change in CHANGES]
         self._layouts = [
             MapLayout(side_capture(result, side), event, sort_by="source", keep_rows=True)

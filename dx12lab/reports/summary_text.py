@@ -8,6 +8,7 @@ import xarray as xr
 
 from dx12lab._units import NOT_RECORDED, format_bytes
 from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.summary import NOMINAL, has_small_committed
 from dx12lab.model.rows import is_recorded
 from dx12lab.model.tables import table
 from dx12lab.reports.text import paragraph, text_table
@@ -75,6 +76,8 @@ def describe(state: xr.Dataset) -> str:
     sentences = [f"From {listed}" * bool(listed), attrs.get("simulated", "").rstrip(".")]
     if missing:
         sentences.append(f"{NOT_RECORDED.capitalize()}: {', '.join(missing)}")
+    if has_small_committed(state):
+        sentences.append(NOMINAL)
     if "heap_estimated" in state and state["heap_estimated"].any():
         sentences.append("Without a heap_size, a heap is taken to end with its last allocation")
     if "resource_estimated" in state and (count := int(state["resource_estimated"].sum())):

@@ -55,8 +55,11 @@ def separated_by(separator):
         .replace("67108864", "64")
         .replace("8388608", "8"),
         CLEAN.replace("\nB", "\n# joined\nheap,offset,size,name,heap_size,pinned\nB").rstrip(),
+        CLEAN.replace("\nA", "\n-,bytes,[B],,MiB,\n---,---\nA", 1)
+        .replace("67108864", "64")
+        .replace("8388608", "8"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_as_spreadsheets_save_it(text, encoding):
     xr.testing.assert_equal(loaded(text, encoding), loaded(CLEAN))
@@ -140,3 +143,11 @@ def test_exported_names_are_not_formulas():
         ("'=cmd|calc", "-1"),
         ("'-2+3", "-1"),
     ]
+
+
+def test_ids_that_look_alike():
+    text = "heap,offset,size,name\nCafé,0,8,a\0\0\nCafe\u0301,8,8,b\n"
+    assert loaded(text)["resource_name"].values.tolist() == ["a", "b"]
+    assert loaded(text).sizes["heap"] == 1
+    with pytest.warns(InputWarning, match="'Café' and 'CAFÉ' were read as different heaps"):
+        assert loaded(text + "CAFÉ,0,8,c\n").sizes["heap"] == 2

@@ -68,7 +68,14 @@ def _serve(folder: Path, notebook: str, port: int | None, no_browser: bool) -> N
     if port is not None:
         settings |= {"ServerApp.port": port, "ServerApp.port_retries": 0}
     server = LabApp.initialize_server([f"--{name}={value}" for name, value in settings.items()])
+    server.web_app.settings["page_config_hook"] = _without_news
     address = f"{server.connection_url}lab/tree/{notebook}?token={server.identity_provider.token}"
     news = f"JupyterLab is at\n\n    {address}\n\nNotebooks are in {folder}. Ctrl+C stops it."
     server.io_loop.add_callback(click.echo, news)
     server.start()
+
+
+def _without_news(_: Any, page: dict[str, Any]) -> dict[str, Any]:
+    """JupyterLab would otherwise cover the first plot with a question about its news feed."""
+    disabled = [*page.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
+    return page | {"disabledExtensions": disabled}

@@ -118,7 +118,7 @@ def _first_dump(file: Source, text: str, line: int) -> Dump:
             document, end = _JSON.raw_decode(candidate)
         except json.JSONDecodeError as error:
             is_cut = error.pos >= len(candidate.rstrip()) or "Unterminated" in error.msg
-            is_cut |= candidate.count("}", error.pos) < 2
+            is_cut |= "}" not in candidate[error.pos :]
             faults.append((numbers[min(error.lineno, len(numbers)) - 1], is_cut, error.msg))
             continue
         except ValueError:  # a number of thousands of digits
@@ -133,7 +133,9 @@ def _first_dump(file: Source, text: str, line: int) -> Dump:
         return dump
     number, is_cut, message = max(faults)
     raise file.error(
-        "The dump is cut short" if is_cut else f"The dump is damaged ({message.lower()})",
+        "The dump is cut short"
+        if is_cut
+        else f"The dump is damaged or cut short ({message.lower()})",
         place=f"line {line + number:,}",
         remedy="Write the whole string to a file of its own and close it: loggers often cut or "
         "split long messages.",

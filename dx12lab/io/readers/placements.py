@@ -77,7 +77,7 @@ def _placed_rows(table: CsvTable, offset: Integers, size: Integers) -> Mask:
 
 def _heaps(table: CsvTable, end: Integers) -> tuple[Integers, dict[str, Any]]:
     """Each row's heap, and the heap table. A heap's id need only be unique within its pool."""
-    key, pool = table.text("heap"), table.text("pool")
+    key, pool = table.ids("heap"), table.ids("pool")
     table.refuse(key == "", "heap", "is missing", "Name the heap on every row.")
     table.refuse(end > MAX_BYTES, "size", "reaches past 2**62 bytes", "Correct the row.")
     key_code, keys = distinct(key)

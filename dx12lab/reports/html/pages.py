@@ -12,7 +12,7 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.defrag.moves import moves
 from dx12lab.defrag.verdict import REASONS
-from dx12lab.heaps.diff import _verdict as diff_verdict
+from dx12lab.heaps.diff import diff_verdict
 from dx12lab.heaps.diff_schema import CHANGES, SIDES
 from dx12lab.heaps.fragmentation import fragmentation
 from dx12lab.heaps.labels import heap_labels
@@ -25,8 +25,7 @@ from dx12lab.model.rows import positions, take
 from dx12lab.model.tables import table
 from dx12lab.plots import theme
 from dx12lab.plots.data_table import Column
-from dx12lab.plots.diff import _COLOURS as CHANGE_COLOURS
-from dx12lab.plots.diff import side_capture
+from dx12lab.plots.diff import CHANGE_COLOURS, side_capture
 from dx12lab.plots.map_colours import Colouring, by_size, colouring
 from dx12lab.plots.theme import LegendEntry
 from dx12lab.reports.html.map_data import affordable_events
