@@ -3,6 +3,7 @@
 import json
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -26,7 +27,9 @@ _ENDINGS = {
 }
 
 
-def pack(capture: xr.Dataset, *, effort: float = 1.0, by_use: bool = False) -> xr.Dataset:
+def pack(
+    capture: xr.Dataset, *, effort: float = 1.0, by_use: bool = False, resources: Any = None
+) -> xr.Dataset:
     """The same resources in one heap, sharing bytes wherever their lifetimes do not meet.
 
     Every offset respects its resource's alignment. The attribute `peak_heap_bytes` is the size of
@@ -40,15 +43,17 @@ def pack(capture: xr.Dataset, *, effort: float = 1.0, by_use: bool = False) -> x
             that takes up to about half a minute; 0 places the largest first and stops.
         by_use: Hold a resource's bytes only from its first recorded access to its last, as a
             frame graph does, and not from its creation to its release.
+        resources: The ids of the resources to pack, such as a widget's selection; by default all.
     """
     if not isinstance(effort, numbers.Real) or not 0 <= effort < math.inf:
         raise InputError(f"The effort {effort!r} is not a number from 0 up", remedy="Try 1.")
     require_map(capture)
+    chosen = _chosen(capture, resources)
     asked = Asked(capture, "default")
     size, alignment, start, stop, *_ = virtual_requests(asked)
     if by_use:
         start, stop = _used(capture, start, stop)
-    placed = _needs_memory(capture) & (start < stop)
+    placed = chosen & _needs_memory(capture) & (start < stop)
     rows = placed & (size > 0)
     if not rows.any():
         raise _refusal(capture, "There is nothing to pack", "It needs resources with a size.")
@@ -67,10 +72,9 @@ def pack(capture: xr.Dataset, *, effort: float = 1.0, by_use: bool = False) -> x
     placement = {"resource": capture["resource"].values, "offset": offset, "size": size}
     placement |= {"start": start, "stop": stop}
     heap = {"size": [height], "start": 0, "stop": capture.sizes["event"], "name": "packed"}
-    tables = {
+    tables: dict[str, Any] = {
         "segment": {"name": ["video"], "kind": "video"},
         "heap": heap | {"segment": 0, "alignment": max(alignment[rows].max(), DEFAULT_ALIGNMENT)},
-        "resource": {"alignment": np.where(placed, alignment, capture["resource_alignment"])},
         "placement": {name: values[placed] for name, values in placement.items()} | {"heap": 0},
     }
     attrs = {
@@ -78,11 +82,30 @@ def pack(capture: xr.Dataset, *, effort: float = 1.0, by_use: bool = False) -> x
         "lower_bound_bytes": bound,
         "ended": ended,
         "not_recorded": None if is_recorded(capture, "lifetimes") else "lifetimes",
-        "simulated": _caveats(capture, placed, asked.unaligned & placed, by_use),
+        "simulated": _caveats(capture, placed, chosen & ~placed, asked.unaligned & placed, by_use),
         "parameters": json.dumps({"effort": float(effort), "by_use": bool(by_use)}),
         "verdict": _verdict(size[placed], height, bound, ended),
     }
-    return derived_capture(capture, tables, keep=_KEPT, attrs=attrs)
+    tables["resource"] = {"alignment": np.where(placed, alignment, capture["resource_alignment"])}
+    packed = derived_capture(capture, tables, keep=_KEPT, attrs=attrs).isel(resource=chosen)
+    if "rename" in packed.dims:
+        packed = packed.isel(rename=positions(packed, "resource", packed["rename_resource"]) >= 0)
+    return packed
+
+
+def _chosen(capture: xr.Dataset, ids: Any) -> Mask:
+    """An alias inside an allocation goes where that allocation does."""
+    known = capture["resource"].values
+    if ids is None:
+        return np.ones(len(known), bool)
+    wanted = np.asarray(list(ids) if isinstance(ids, set) else ids)
+    if wanted.size and (wanted.dtype.kind not in "iu" or not np.isin(wanted, known).all()):
+        remedy = "Give ids, such as capture.resource[mask]."
+        raise _refusal(capture, "Not all of `resources` are ids of resources", remedy)
+    if "resource_host" in capture:
+        host = capture["resource_host"].values
+        known = np.where(host < 0, known, host)
+    return np.isin(known, wanted)
 
 
 def _refusal(capture: xr.Dataset, problem: str, remedy: str) -> InputError:
@@ -110,7 +133,9 @@ def _used(capture: xr.Dataset, start: Integers, stop: Integers) -> tuple[Integer
     return np.clip(first, start, stop), np.clip(last, start, stop)
 
 
-def _caveats(capture: xr.Dataset, placed: Mask, inferred: Mask, by_use: bool) -> str:
+def _caveats(
+    capture: xr.Dataset, placed: Mask, left_out: Mask, inferred: Mask, by_use: bool
+) -> str:
     sentences = ["A planned layout; it needs aliasing barriers of its own."]
     if by_use:
         sentences.append("Content is not kept before a resource's first access or after its last.")
@@ -118,12 +143,14 @@ def _caveats(capture: xr.Dataset, placed: Mask, inferred: Mask, by_use: bool) ->
         sentences.append("Lifetimes come from dumps, so resources may meet between them.")
     if inferred.any():
         sentences.append(f"{counted(inferred.sum(), 'alignment was', 'alignments were')} inferred.")
-    if not placed.all():
+    if left_out.any():
         sentences.append(
-            f"Not placed: {counted((~placed).sum(), 'resource')} (reserved, inside another, of "
+            f"Not placed: {counted(left_out.sum(), 'resource')} (reserved, inside another, of "
             "unknown size or never live)."
         )
-    if len(set(capture["heap_type"].values) - {"unknown"}) > 1:
+    held = placed[positions(capture, "resource", capture["placement_resource"])]
+    heap = positions(capture, "heap", capture["placement_heap"].values[held])
+    if len(set(capture["heap_type"].values[heap]) - {"unknown"}) > 1:
         sentences.append("It mixes heap types, which one real heap cannot.")
     kinds = heap_category(*(capture[f"resource_{n}"].values[placed] for n in ("kind", "flags")))
     if len(np.unique(kinds[kinds >= 0])) > 1:

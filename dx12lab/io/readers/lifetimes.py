@@ -27,6 +27,9 @@ def read(file: Source) -> xr.Dataset:
     for column, bad in missing.items():
         problem = "is missing" if column == "id" else "is missing or negative"
         table.refuse(bad, column, problem, "Complete the row, and remove any row of totals.")
+    total = np.array([each.lower().startswith(("total", "sum")) for each in key])
+    total &= (size == size[~total].sum()) & (len(size) > 2)
+    table.refuse(total, "id", "marks a row of totals", "Remove the row.")
     table.refuse(pd.Index(key).duplicated(), "id", "is used twice", "Give each row its own id.")
     table.refuse(upper < lower, "upper", "is before the lower", "Correct the row.")
     odd = (alignment > 0) & (alignment & (alignment - 1) != 0)
