@@ -7,6 +7,7 @@ from typing import NamedTuple
 import xarray as xr
 
 from dx12lab._errors import InputError
+from dx12lab.io.loading import choose_reader
 from dx12lab.io.series import natural_order, read_dump
 from dx12lab.io.source import Source
 from dx12lab.model.series import Series
@@ -45,10 +46,15 @@ class GrowingFolder:
         known = len(self._taken)
         for path, stamp in stamps.items():
             tried = path in self._unreadable and self._unreadable[path][0] == stamp
-            if path in self._taken or tried or stamp.modified < self._run_began:
+            is_stale = stamp.modified < self._run_began
+            if path in self._taken or path in self._logs or tried or is_stale:
                 continue
             source = Source(path)
             try:
+                if choose_reader(source).format == "log":  # it may grow at every look
+                    self._notices.append(f"{_label(path)} is an event log; follow it by its path.")
+                    self._logs.add(path)
+                    continue
                 dump = read_dump(source)
             except InputError as error:
                 self._unreadable[path] = (stamp, error.problem)
@@ -69,6 +75,7 @@ class GrowingFolder:
         self._notices: list[str] = []
         self._series = Series(self._notices.append)
         self._lineage = uuid.uuid4().hex[:16]
+        self._logs: set[Path] = set()
         self._taken: dict[Path, _Stamp] = {}
         self._unreadable: dict[Path, tuple[_Stamp, str]] = {}
 

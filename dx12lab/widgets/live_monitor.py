@@ -113,6 +113,8 @@ class LiveMonitor(View):
         if capture is not None:
             with self._updating():
                 self._show(capture)
+        findings = "" if self.capture is None else self.capture.attrs.get("verdict", "")
+        self._note.text = " ".join([findings, *self._follower.notices]).strip()
 
     def take_snapshot(self) -> None:
         """Keep the state on show, and compare each later one with it, even after a restart."""
@@ -141,7 +143,6 @@ class LiveMonitor(View):
             f"{format_bytes(totals['event_heap_bytes'].values[last])}; the peak so far is "
             f"{format_bytes(totals.attrs['peak_heap_bytes'])}. {waste.attrs['verdict']}"
         )
-        self._note.text = " ".join([capture.attrs.get("verdict", ""), *self._follower.notices])
         self._compare()
         self._show_status()
 

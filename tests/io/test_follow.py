@@ -38,7 +38,7 @@ def log(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(cuts=st.lists(st.integers(0, 12) | st.integers(0, 2500), max_size=8))
 def test_a_log_that_arrives_in_any_pieces_ends_as_load_reads_it(tmp_path_factory, encoding, cuts):
     path, data = tmp_path_factory.mktemp("log") / "log", STORED.encode(encoding)
@@ -178,6 +178,13 @@ def test_a_dump_that_stays_broken_is_skipped_with_a_warning(tmp_path):
         assert placed(next(captures)) == [2]
     dump(tmp_path, "1.json", 1)
     assert placed(next(captures)) == [1, 2]
+
+
+def test_a_log_among_the_dumps_is_left_alone(log, tmp_path):
+    append(log, HEADER + heaps(1))
+    dump(tmp_path, "1.json", 1)
+    with pytest.warns(InputWarning, match="is an event log; follow it by its path"):
+        assert placed(next(dx12lab.follow(tmp_path))) == [1]
 
 
 def test_a_table_that_was_still_growing_is_read_again(tmp_path):

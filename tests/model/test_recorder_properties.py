@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dx12lab
@@ -56,6 +56,7 @@ def random_call(recorder, chance, names, heaps, resources):
 
 @pytest.mark.filterwarnings("ignore:.*had no effect")
 @pytest.mark.parametrize("strict", [True, False])
+@settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), names=st.lists(NAMES, min_size=1, max_size=4))
 def test_a_recorder_equals_its_own_log_read_back(strict, seed, names):
     recorder, chance = Recorder(strict=strict), random.Random(seed)

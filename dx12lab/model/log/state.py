@@ -109,6 +109,7 @@ class State:
         self.moves = Rows("row", "source", "copied", "adopted")
         self.move_of: dict[int, int] = {}  # the row in `moves` of a destination placement
         self.mappings = Rows("row", "tile", "mapped")
+        self.copied_runs = 0
         self.evictions = Rows("heap", "start", "stop")
         self.residency_recorded = False
         self.readings = Rows("event", "segment", "budget", "usage")

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from dx12lab._limits import check_limit
 from dx12lab._units import counted
 from dx12lab.model.log import events
 from dx12lab.model.log.events import TILE_BYTES
@@ -52,11 +53,14 @@ def copy_mappings(state: State, event: events.CopyMap) -> None:
     first, end = event.src_tile, event.src_tile + event.tiles
     runs = source.runs or []
     copies = [_part(run, first, end) for run in runs[_overlapping(runs, first, end)]]
+    # A few lines that each double the runs would otherwise fill memory.
+    copied = state.copied_runs + len(copies)
+    check_limit("rows", 100 * copied, "The number of copied runs of tiles, at 100 rows each,")
     for run in copies:
         if (run.heap_tile + (1 if run.reuse else run.end - run.tile)) * TILE_BYTES > run.heap.size:
             message = f"{state.label(destination.row)} gets tiles past the end of their heap"
             state.fault("does_not_fit", message, destination.row, run.heap.row)
-    shift = event.dst_tile - first
+    state.copied_runs, shift = copied, event.dst_tile - first
     cut(state, destination, first + shift, end + shift)
     for run in copies:
         moved = replace(run, tile=run.tile + shift, end=run.end + shift, mapped=state.event)

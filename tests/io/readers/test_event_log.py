@@ -238,6 +238,17 @@ def test_the_limit_on_rows(monkeypatch):
         load(STORED)
 
 
+def test_lines_that_double_the_tile_mappings_meet_the_limit(monkeypatch):
+    monkeypatch.setenv("DX12LAB_MAX_ROWS", "100000")
+    start = [{"op": "reserved", "id": "r", "size": 2**60}, {"op": "map", "id": "r", "heap": "h"}]
+    doubling = [
+        {"op": "copy_map", "src": "r", "dst": "r", "dst_tile": 2**n, "tiles": 2**n}
+        for n in range(40)
+    ]
+    with pytest.raises(InputError, match=r"line 14: .*DX12LAB_MAX_ROWS"):
+        load_lines(HEAP, *map(json.dumps, start + doubling))
+
+
 def sound_or_refused(data):
     with warnings.catch_warnings(action="ignore", category=InputWarning):
         try:
