@@ -24,7 +24,7 @@ _STATE_LOOKS = {
     "retiring": LegendEntry("evicted, frames in flight", theme.WINE),
     "free": LegendEntry("free slot", theme.FADED),
 }
-_MAP_HEIGHT = 250
+_MAP_HEIGHT = 225
 _MOST_CELLS = 1024
 _TILES_ASPECT = 1.75
 

@@ -69,7 +69,7 @@ def _single(name: str, value: Any) -> xr.Variable:
         )
     units = {"O": "text", "b": "boolean", "f": "number"}.get(array.dtype.kind, "count")
     attrs = {
-        "description": f"The result's {name.replace('_', ' ')}",
+        "description": name.replace("_", " ").capitalize(),
         "units": "bytes" if "bytes" in name.split("_") else units,
     }
     return xr.Variable((), array, attrs, fastpath=True)

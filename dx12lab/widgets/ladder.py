@@ -19,7 +19,6 @@ class Ladder(ipywidgets.SelectionSlider):
         self._is_growing = False
         super().__init__(options=self._labels(), index=len(self._rungs), description=label)
         self.style.description_width = "initial"
-        self.layout.width = "330px"
 
     def _labels(self) -> list[tuple[str, int]]:
         return [*((self._spell(rung), rung) for rung in self._rungs), (self._unlimited, -1)]

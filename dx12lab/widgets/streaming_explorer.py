@@ -143,7 +143,7 @@ class StreamingExplorer(View):
             self._slider("bias", "Bias (mips)", min(-2, self.bias), max(4, self.bias)),
         ]
         for slider in sliders:
-            slider.layout.width = "330px"
+            slider.layout.width = "295px"
             slider.continuous_update = _is_quick(self._feedback)
         return sliders
 
