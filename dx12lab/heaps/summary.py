@@ -166,7 +166,8 @@ def _largest_first(groups: Groups, segment_ids: Integers, sums: Columns) -> Colu
 def _unplaced(state: xr.Dataset, placed: Integers) -> dict[str, int]:
     waiting = ~state["resource_reserved"].values
     waiting[placed] = False
-    size = state["resource_size"].values[waiting]
+    # A driver's own objects, of kind "other", may need no place.
+    size = state["resource_size"].values[waiting][state["resource_kind"].values[waiting] != "other"]
     return {"unplaced_count": len(size), "unplaced_bytes": int(size.clip(0).sum())}
 
 

@@ -80,7 +80,9 @@ _HEAP = Table(
         bits("flags", "D3D12_HEAP_FLAGS", HEAP_FLAGS),
         Field("address", "GPU address of its first byte", "address", np.uint64, UNKNOWN_ADDRESS),
         byte_count("alignment", "Alignment of the heap itself", optional=True),
-        boolean("estimated", "Its size was not given, so it ends with its last range", optional=True),
+        boolean(
+            "estimated", "Its size was not given, so it ends with its last range", optional=True
+        ),
     ),
 )
 _RESOURCE = Table(
@@ -221,6 +223,7 @@ CAPTURE = Schema(
         "api": "Direct3D 12 or Vulkan",
         "gpu": "Name of the adapter",
         "heap_tier": "D3D12_RESOURCE_HEAP_TIER",
+        "segment_sizes": "Physical size of each segment, as JSON, where the source states it",
         "not_recorded": "What the source cannot show, from: map, aliasing, lifetimes",
         "sampled": "1 if each event is a dump, so that changes between them were not seen",
         "simulated": "What was simulated or estimated, in words; absent from a recording",

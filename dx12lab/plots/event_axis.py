@@ -12,15 +12,6 @@ from dx12lab.plots.theme import FONT, INK
 _MOST_LINES = 200
 _CHARACTERS_ACROSS = 160  # of a plot of the usual width
 LABEL_FONT = {"text_font": {"value": FONT}, "text_font_size": "11px"}
-_BYTES = """
-const [size, unit] = value >= 2 ** 20 ? [2 ** 20, "MiB"] : value >= 1024 ? [1024, "KiB"] : [1, "B"]
-return value >= 0 ? `${+(value / size).toFixed(2)} ${unit}` : "not recorded"
-"""
-
-
-def bytes_hover() -> Any:
-    """A formatter for byte counts in tooltips."""
-    return models.CustomJSHover(code=_BYTES)
 
 
 def add_event_tools(plot: Any) -> None:

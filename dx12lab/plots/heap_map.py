@@ -17,6 +17,7 @@ from dx12lab.plots.theme import (
     INK,
     SELECTED,
     LegendEntry,
+    bytes_hover,
     in_bytes,
     ink_on,
     new_figure,
@@ -28,13 +29,6 @@ _VOID = "#8080801a"
 _BOX = {"left": "left", "right": "right", "top": "top", "bottom": "bottom"}
 _AXIS_PIXELS = 50
 _NO_BLOCKS = np.zeros(0, np.int64)
-_BYTES = """
-if (value < 0) return "not recorded"
-const [size, unit] = value >= 2 ** 20 ? [2 ** 20, "MiB"] : [1024, "KiB"]
-const exact = `${value.toLocaleString("en-US")} B`
-const short = (value / size).toLocaleString("en-US", {maximumFractionDigits: 2})
-return value < 1024 ? exact : `${short} ${unit} (${exact})`
-"""
 _ROW_TEXT = "return source.data[column][Array.from(source.data.row).indexOf(tick)] ?? ''"
 
 
@@ -272,7 +266,7 @@ class HeapMapPlot:
         return pointed
 
     def _add_tools(self, pointed: dict[str, Any]) -> None:
-        in_bytes_too = models.CustomJSHover(code=_BYTES)
+        in_bytes_too = bytes_hover()
         sizes = [
             (field.capitalize(), f"@{field}{{custom}}") for field in ("size", "offset", "padding")
         ]

@@ -10,9 +10,9 @@ from bokeh.models.annotations import Span
 from dx12lab._units import format_bytes
 from dx12lab.model.rows import Integers, positions
 from dx12lab.plots import theme
-from dx12lab.plots.event_axis import LABEL_FONT, MarkerLines, add_event_tools, bytes_hover
+from dx12lab.plots.event_axis import LABEL_FONT, MarkerLines, add_event_tools
 from dx12lab.plots.map_columns import fitted
-from dx12lab.plots.theme import LegendEntry, in_bytes, new_figure
+from dx12lab.plots.theme import LegendEntry, bytes_hover, in_bytes, new_figure
 
 MOST_POINTS, MOST_BARS = 4000, 1500
 _BUCKETS = 700

@@ -9,7 +9,8 @@ from bokeh import models
 from dx12lab.heaps.fragmentation import fragmentation
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.plots import theme
-from dx12lab.plots.event_axis import add_event_tools, bytes_hover
+from dx12lab.plots.event_axis import add_event_tools
+from dx12lab.plots.theme import bytes_hover
 
 LEGEND = theme.LegendEntry("fragmentation, where it was measured", theme.ORANGE, "line")
 MOST_SAMPLES = 600

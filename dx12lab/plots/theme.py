@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from bokeh.models import AdaptiveTicker, CustomJSTickFormatter, PlainText
+from bokeh.models import AdaptiveTicker, CustomJSHover, CustomJSTickFormatter, PlainText
 from bokeh.plotting import figure
 
 # Readable on white and on black. In a widget, text of this colour follows the page's theme.
@@ -33,6 +33,13 @@ _BYTE_LABELS = """
 const step = ticks.length > 1 ? Math.abs(ticks[1] - ticks[0]) : Math.abs(tick)
 const [size, unit] = step >= 2 ** 18 ? [2 ** 20, "MiB"] : step >= 256 ? [1024, "KiB"] : [1, "B"]
 return tick == 0 ? "0" : `${(tick / size).toLocaleString("en-US")} ${unit}`
+"""
+_BYTE_TOOLTIP = """
+if (value < 0) return "not recorded"
+const [size, unit] = value >= 2 ** 20 ? [2 ** 20, "MiB"] : [1024, "KiB"]
+const exact = `${value.toLocaleString("en-US")} B`
+const short = (value / size).toLocaleString("en-US", {maximumFractionDigits: 2})
+return value < 1024 ? exact : `${short} ${unit} (${exact})`
 """
 
 
@@ -79,6 +86,11 @@ def in_bytes(axis: Any) -> None:
     """Ticks at powers of two, labelled in B, KiB or MiB. Send byte counts as float64."""
     axis.ticker = AdaptiveTicker(base=2, mantissas=[1], min_interval=1, num_minor_ticks=0)
     axis.formatter = CustomJSTickFormatter(code=_BYTE_LABELS)
+
+
+def bytes_hover() -> Any:
+    """A formatter for byte counts in tooltips."""
+    return CustomJSHover(code=_BYTE_TOOLTIP)
 
 
 def ink_on(colour: str) -> str:
