@@ -42,9 +42,8 @@ def test_feedback_explorer_follows_a_drag_and_links_pixels_regions_and_tiles(lab
 
     lab.click("min_mip", 2.5 / 16, 14.5 / 16)
     lab.wait_for_text("Region (2, 14)")
-    lab.wait(
-        f"model('frame_ring').data.x.length === 0 && model('frame_picture').data.url[0] !== {last!r}"
-    )
+    lab.wait("model('frame_ring').data.x.length === 0")
+    lab.wait(f"model('frame_picture').data.url[0] !== {last!r}")
 
     lab.press("mip", times=4)
     lab.wait("model('tiles_labels').data.text.join() === 'mip 3: 4/4'")

@@ -104,7 +104,8 @@ def test_recorded_feedback_has_maps_tiles_and_bytes():
 
 def test_recorded_feedback_opens_from_a_path_without_numba(tmp_path):
     dx12lab.save(recorded().isel(texture=[1]), tmp_path / "maps.nc")
-    code = "import sys, dx12lab; print(dx12lab.FeedbackExplorer(sys.argv[1]).texture, 'numba' in sys.modules)"
+    code = "import sys, dx12lab; widget = dx12lab.FeedbackExplorer(sys.argv[1])\n"
+    code += "print(widget.texture, 'numba' in sys.modules)"
     run = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "maps.nc"],
         capture_output=True,
