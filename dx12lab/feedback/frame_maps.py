@@ -128,8 +128,9 @@ class FrameMaps:
 
     @cached_property
     def needed(self) -> Integers:
-        """For each texture, the bytes of its wanted tiles and its packed tail."""
-        return np.array([tiles.needed_bytes(*self[each]) for each in range(len(self.textures))])
+        """For each texture, the bytes of its wanted tiles and its packed tail; 0 for no report."""
+        needed = tiles.needed_by_texture(self.textures, self._regions, self._starts, self._min_mip)
+        return needed * self.reported
 
     def verdict(self, texture: int) -> str:
         """The bytes needed against the full chains: of one texture, and of all."""

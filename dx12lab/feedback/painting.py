@@ -19,7 +19,7 @@ from dx12lab.model.sampler import MIN_LINEAR, MIP_LINEAR
 HAZE = (205, 218, 230)
 
 _MOST_MAGNIFIED = -16.0
-_MOST_TAPS = 4  # enough for the eye; feedback takes them all
+_MOST_TAPS = 3  # enough for the eye; feedback takes them all
 _LANES = 0x00FF_00FF_00FF  # red, blue and green, each with room to be multiplied by 256
 
 
@@ -133,7 +133,9 @@ def _filtered(
 ) -> tuple[int, int]:
     """The sum of a layer's taps, and how many they are."""
     at = np.uint64(y), np.uint64(x)
-    fixed = int(min(max(lod + layer.shift, 0.0), layer.mips - 1.0) * 256)
+    if lod + layer.shift >= layer.mips - 1:
+        return _texel(looks, looks.mips[layer.mip + layer.mips - 1].start), 1
+    fixed = int(max(lod + layer.shift, 0.0) * 256)
     fine, weight = layer.mip + (fixed >> 8), fixed & 255
     along_u, along_v = samples.along_u[at] * layer.scale_u, samples.along_v[at] * layer.scale_v
     texels = abs(along_u) * looks.mips[fine].width + abs(along_v) * looks.mips[fine].height

@@ -10,8 +10,14 @@ from dx12lab._errors import InputError
 from dx12lab._progress import progress_bar
 from dx12lab._units import counted, format_bytes
 from dx12lab.feedback.settings import ANISOTROPIC_4X, FULL_HD, Settings, as_scene
-from dx12lab.feedback.tiles import chain_bytes, needed_bytes, region_for, tile_layout
-from dx12lab.model.feedback_schema import build_feedback, frame_blocks, regions_of, textures_of
+from dx12lab.feedback.tiles import chain_bytes, needed_by_texture, region_for, tile_layout
+from dx12lab.model.feedback_schema import (
+    build_feedback,
+    frame_blocks,
+    region_starts,
+    regions_of,
+    textures_of,
+)
 from dx12lab.model.frames import FrameStore
 from dx12lab.model.rows import Integers
 from dx12lab.model.sampler import Sampler, checked_sampler
@@ -116,12 +122,6 @@ def _verdict(feedback: xr.Dataset) -> str:
 
 
 def _needed_by_frame(feedback: xr.Dataset) -> Integers:
-    needed = np.zeros(feedback.sizes["frame"], np.int64)
-    starts = feedback["texture_first_region"].values.tolist()
-    maps = list(zip(textures_of(feedback), regions_of(feedback), starts, strict=True))
-    for block in frame_blocks(feedback):
-        for texture, region, start in maps:
-            rows, columns = texture.map_shape(region)
-            cells = block.min_mip[:, start : start + rows * columns].reshape(-1, rows, columns)
-            needed[block.start : block.start + len(cells)] += needed_bytes(texture, region, cells)
-    return needed
+    layout = textures_of(feedback), regions_of(feedback), region_starts(feedback)
+    blocks = (needed_by_texture(*layout, block.min_mip) for block in frame_blocks(feedback))
+    return np.concatenate([each.sum(1) for each in blocks])

@@ -1,6 +1,9 @@
 """The 64 KiB tiles that a MinMip map asks for."""
 
-from functools import lru_cache
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,9 +62,9 @@ def finest_in_tiles(
     """The finest mip asked for under each tile of a standard mip. Maps may be stacked."""
     for axis in (1, 0):
         first, stop = tile_cells(texture, region, mip, axis)
-        # A tile's last cell may be the next tile's first, which `reduceat` leaves out.
-        last = min_mip.take(stop - 1, -1 - axis)
-        min_mip = np.minimum(np.minimum.reduceat(min_mip, first, -1 - axis), last)
+        # The n-th cell of every tile at once; a tile that has fewer repeats its last.
+        nth = (np.minimum(first + n, stop - 1) for n in range((stop - first).max()))
+        min_mip = reduce(np.minimum, (min_mip.take(cells, -1 - axis) for cells in nth))
     return min_mip
 
 
@@ -78,6 +81,22 @@ def needed_bytes(texture: Texture, region: Region, min_mip: NDArray[np.uint8]) -
     for mip in range(int(min_mip.min(initial=layout.standard_mips)), layout.standard_mips):
         tiles += (finest_in_tiles(texture, region, min_mip, mip) <= mip).sum((-2, -1))
     return tiles * d3d12.TILE_BYTES
+
+
+def needed_by_texture(
+    textures: Sequence[Texture], regions: Sequence[Region], starts: Any, min_mip: NDArray[np.uint8]
+) -> Integers:
+    """`needed_bytes` as (..., texture), for rows of a Feedback. Like textures go together."""
+    alike = defaultdict(list)
+    for position, (each, region) in enumerate(zip(textures, regions, strict=True)):
+        alike[each.width, each.height, each.format, each.mips, region].append(position)
+    needed = np.empty((*min_mip.shape[:-1], len(textures)), np.int64)
+    for group in alike.values():
+        texture, region = textures[group[0]], regions[group[0]]
+        shape = texture.map_shape(region)
+        maps = np.stack([min_mip[..., starts[n] : starts[n] + math.prod(shape)] for n in group], -2)
+        needed[..., group] = needed_bytes(texture, region, maps.reshape(*maps.shape[:-1], *shape))
+    return needed
 
 
 def chain_bytes(texture: Texture) -> int:

@@ -90,7 +90,7 @@ class FeedbackExplorer(SamplingView):
     @property
     def needed_bytes(self) -> int:
         """Of the frame's tiles and packed tails, over the textures that reported."""
-        return int(self._maps.needed[self._maps.reported].sum())
+        return int(self._maps.needed.sum())
 
     @property
     def _position(self) -> int:

@@ -23,7 +23,7 @@ def build() -> Scene:
         whole = Layer(colours, (1 / _PATCHES,) * 2, (column / _PATCHES, row / _PATCHES))
         layers = whole, Layer(scrub, (8, 8)), Layer(gravel, (64, 64))
         use = TextureUse(len(textures), "clamp")
-        meshes.append(Mesh(*_patch(heights, row, column), (use,), layers))
+        meshes.append(Mesh(*_patch(heights, row, column), (use,), layers, two_sided=False))
         name = f"terrain {'ABCD'[column]}{row + 1}"
         textures.append(Texture(16384, 16384, "BC7_UNORM", name=name))
     # Up the valley; then, after the cut, back along its far end. Keys are x, z and clearance.
