@@ -137,6 +137,8 @@ def defragment(
             f"{counted(found.inferred, 'alignment is', 'alignments are')} not recorded, and taken "
             "as the largest that offset, size and kind allow."
         )
+    if "heap_estimated" in state and state["heap_estimated"].any():
+        notes.append("A heap whose size is not recorded is taken to end with its last range.")
     stuck = np.flatnonzero(found.obstacle != MOVABLE)
     resources, first = np.unique(state["placement_resource"].values[stuck], return_index=True)
     reasons = np.array(OBSTACLES, object)[found.obstacle[stuck[first]]]

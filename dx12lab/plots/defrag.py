@@ -73,7 +73,8 @@ class MovesPlot(HeapMapPlot):
         self._draw_arrows()
         for colour, width, size in (("#ffffffb0", 3.5, 9), ("#1b1b1b", 1.3, 7)):
             head = VeeHead(size=size, fill_color=colour, line_color=colour, line_width=width / 2)
-            arrow = Arrow(source=self._arrows, end=head, line_color=colour, line_width=width)
+            arrow = Arrow(source=self._arrows, end=head)
+            arrow.update(line_color=colour, line_width=width)
             self.figure.add_layout(arrow)
 
     def show_step(self, steps: Steps, step: int, heaps: Any) -> None:

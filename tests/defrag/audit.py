@@ -11,8 +11,8 @@ def rows(capture, name):
     return dict(zip(frame.index, frame.itertuples(index=False), strict=True))
 
 
-def audit(before, plan, *, max_bytes=None, max_moves=None, pinned=(), cpu_copies=False, needs=None):
-    """Fail unless a GPU could do what `plan` says. `needs` has alignments that `before` lacks."""
+def audit(before, plan, *, max_bytes=None, max_moves=None, pinned=(), cpu_copies=False):
+    """Fail unless a GPU could do what `plan` says."""
     assert dx12lab.validate(plan) == []
     before = dx12lab.snapshot(before)
     heaps, resources, placements = (rows(plan, name) for name in ("heap", "resource", "placement"))
@@ -55,7 +55,7 @@ def audit(before, plan, *, max_bytes=None, max_moves=None, pinned=(), cpu_copies
             assert not resource.reserved
             check_heaps(heaps[old.heap], heaps[new.heap], cpu_copies)
             assert 0 <= new.offset <= heaps[new.heap].size - new.size
-            assert new.offset % max((needs or {}).get(new.resource, resource.alignment), 1) == 0
+            assert new.offset % max(resource.alignment, 1) == 0
             check_free(live[new.heap], new, has_overlaps=bool(shared))
             insort(live[new.heap], span(id_, new))
         for id_ in gone[event + 1]:

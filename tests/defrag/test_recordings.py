@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import dx12lab
+from dx12lab.defrag.spaces import survey
 from tests.defrag.audit import audit
 from tests.defrag.reference import cases
 from tests.support import DATA
@@ -89,20 +90,28 @@ def test_compact_beats_the_library(all_cases):
     assert np.exp(np.log(same / theirs).mean()) <= 0.78
 
 
-def test_from_a_dump_alone_plans_are_safe_and_close(all_cases):
-    for case in all_cases[:9]:
-        dump = case.dump()
-        true = pd.read_csv(case.folder / "alignments.csv.gz")
-        true.index = pd.MultiIndex.from_arrays(
-            [true["pool"] + "/" + true["block_id"].astype(str), true["offset"]]
+def test_inferred_alignments_are_never_below_the_true_ones(all_cases):
+    for case in all_cases:
+        inferred, true = (
+            survey(state, state["resource_pinned"].values, None, False).spaces
+            for state in (case.dump(), case.with_true_alignments())
         )
-        keys = dump["heap_key"].sel(heap=dump["placement_heap"]).values
-        places = list(zip(keys, dump["placement_offset"].values, strict=True))
-        needs = dict(zip(dump["placement_resource"].values, true["alignment"][places], strict=True))
-        for strategy in ("compact", "rebuild", "balanced"):
-            plan = dx12lab.defragment(dump, strategy=strategy)
-            audit(dump, plan, needs=needs)
-            assert "not recorded" in plan.simulated
-        assert plan.verdict.startswith("Approximately")
-        real = case.runs.query("algorithm == 'BALANCED'").iloc[0]
-        assert plan.copied_bytes == pytest.approx(real["bytes_moved"], rel=0.1)
+        for guessed, known in zip(inferred, true, strict=True):
+            np.testing.assert_array_equal(guessed.offset, known.offset)
+            assert (guessed.alignment >= known.alignment).all()
+
+
+@pytest.mark.parametrize(("start", "equal", "error"), [("dump", 35, 0.1), ("replayed", 36, 0.026)])
+def test_with_less_to_go_on_the_forecast_is_close(all_cases, start, equal, error):
+    same_end = []
+    for case in all_cases:
+        state = getattr(case, start)()
+        for run in case.runs.head(3).itertuples():
+            plan = dx12lab.defragment(state, strategy=run.algorithm.lower())
+            same_end.append(plan.final_heap_bytes == run.final_block_bytes)
+            assert plan.copied_bytes == pytest.approx(
+                run.bytes_moved, rel=0 if plan.exact else error
+            )
+            assert plan.verdict.startswith("Approximately") == (not plan.exact)
+            assert ("not recorded" in plan.simulated) == (start == "dump")
+    assert (sum(same_end), len(same_end)) == (equal, 36)
