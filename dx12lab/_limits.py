@@ -11,6 +11,7 @@ LIMITS = {
     "decompressed_size": 2 * GIB,
     "nesting": 64,
     "rows": 50_000_000,
+    "tiles": 100_000_000,
     "name_length": 1024,
     "texture_side": 65_536,
     "viewport_side": 16_384,

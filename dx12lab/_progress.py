@@ -1,6 +1,7 @@
 """Progress for long work."""
 
 import sys
+import threading
 from typing import Any
 
 from tqdm import tqdm
@@ -9,7 +10,8 @@ from tqdm import tqdm
 def progress_bar(description: str, total: int | None, unit: str) -> Any:
     """A context manager with `update(n)`. It appears after a second, for a person only.
 
-    The bar is plain text on standard error, so it leaves no dead widget in a saved notebook.
+    The bar is plain text on standard error, so it leaves no dead widget in a saved notebook. Work
+    on another thread is part of something that has a bar of its own.
     """
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(
@@ -19,5 +21,5 @@ def progress_bar(description: str, total: int | None, unit: str) -> Any:
         unit_scale=unit == "B",
         delay=1,
         leave=False,
-        disable=not watched,
+        disable=not watched or threading.current_thread() is not threading.main_thread(),
     )

@@ -47,7 +47,7 @@ class TileLayout:
         tail = np.where(packed, tiling.packed_tiles, grid[coarsest].prod(-1))
         grid[coarsest] = 0
         counts = grid.prod(-1)
-        check_limit("rows", int(counts.sum()), "The number of tiles in these textures")
+        check_limit("tiles", int(counts.sum()), "The number of tiles in these textures")
         first = np.cumsum(counts).reshape(counts.shape) - counts
         sides = tiling.tile_shape[:, 0], tiling.tile_shape[:, 1]
         return cls(*sides, grid[..., 0], grid[..., 1], first, streamed, tail, packed)

@@ -12,7 +12,8 @@ function loadRuntime(version, gzipped) {
     const stream = new Blob([gzipped]).stream().pipeThrough(new DecompressionStream("gzip"))
     runtimes.set(version, new Response(stream).text().then((source) => {
       const root = {}
-      new Function("require", source).call(root)
+      // Plots would listen to visualViewport for ever, and so never be freed. Views do it instead.
+      new Function("require", "visualViewport", source).call(root, undefined, null)
       root.Bokeh.set_log_level("warn")
       return root.Bokeh
     }))
@@ -34,6 +35,10 @@ class BridgeView {
     model.on("msg:custom", this.receive)
     this.themeWatch = new MutationObserver(() => setTimeout(() => this.followTheme(), 100))
     this.themeWatch.observe(document.body, {attributes: true})
+    this.followZoom = () => {
+      for (const view of this.views?.all_views() ?? []) if (view.canvas?.resize?.()) view.request_repaint()
+    }
+    visualViewport.addEventListener("resize", this.followZoom)
 
     // The kernel may be busy with later cells, so a stored picture is shown meanwhile.
     const runtime = loadRuntime(model.get("_version"), model.get("_runtime"))
@@ -118,6 +123,7 @@ class BridgeView {
     this.doc._callbacks.clear()
     this.views?.clear()
     this.doc.clear({sync: false})
+    this.doc._cancel_recompute_all_models()
     this.documents.splice(this.documents.indexOf(this.doc), 1)
     this.host.replaceChildren()
     this.doc = this.views = this.host.bokeh = null
@@ -161,6 +167,7 @@ class BridgeView {
     this.model.off("msg:custom", this.receive)
     this.model.off("msg:custom", this.noteAnswer)
     this.themeWatch.disconnect()
+    visualViewport.removeEventListener("resize", this.followZoom)
     this.work.then(() => this.unmount())
   }
 }

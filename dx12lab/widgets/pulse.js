@@ -3,7 +3,8 @@
 const LOST_MS = 30_000 // an answer can be lost when the connection drops
 
 export default {
-  render({model}) {
+  async render({model}) {
+    await listen(model)
     let timer, frame
     const stop = () => {
       clearTimeout(timer)

@@ -2,20 +2,20 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import traitlets
 
+from dx12lab.widgets.scripted import Scripted, module
 
-class Pulse(anywidget.AnyWidget):
+
+class Pulse(Scripted):
     """Calls `on_beat` every `interval` seconds while it is on a visible page. It shows nothing.
 
     Slow work lengthens the pause, so the kernel stays free for cells at least half of the time.
     """
 
-    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = module("pulse.js")
     running = traitlets.Bool(True).tag(sync=True)
 
     def __init__(self, on_beat: Callable[[], None], interval: float) -> None:
