@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from dx12lab._errors import InputError
 from dx12lab._units import MAX_BYTES
 from dx12lab.allocators.alignment import (
     POOL_ALIGNMENT,
@@ -98,6 +99,8 @@ def survey(state: xr.Dataset, pinned: Mask, largest_move: int | None, cpu_copies
     least = _pool_minimum(pools, group[heap[item]], start[item], "pool_min_alignment" in state)
     guess = inferred_alignments(state, resource[item], start[item], least)
     alignment = np.where(unknown, guess, alignment)
+    if alignment.sum(dtype=np.float64) > MAX_BYTES // 4:
+        raise InputError("The alignments are too large to plan for", remedy="Check them.")
     spaces = []
     for index, pool in enumerate(pools):
         rows = slice(bounds[index], bounds[index + 1])

@@ -201,5 +201,7 @@ def test_bad_states_are_refused():
         defragment(state.assign(placement_offset=state["placement_offset"] + 64 * MIB))
     with pytest.raises(InputError, match="power of two"):
         defragment(state.assign(resource_alignment=state["resource_alignment"] * 3))
+    with pytest.raises(InputError, match="too large"):
+        defragment(state.assign(resource_alignment=state["resource_alignment"] << 45))
     with pytest.warns(InputWarning, match="pins nothing"):
         defragment(state, pinned="*shadow*")

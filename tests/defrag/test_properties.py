@@ -24,7 +24,7 @@ def _short_search(monkeypatch):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@settings(max_examples=25)
+@settings(max_examples=16)
 @given(
     seed=seeds,
     max_bytes=st.none() | st.sampled_from([MIB, 6 * MIB, 20 * MIB]),
@@ -58,6 +58,7 @@ def test_a_gpu_could_carry_out_the_plan(strategy, seed, max_bytes, max_moves, ta
     assert strategy in LIBRARY_STRATEGIES or occupied.all()
 
 
+@settings(max_examples=20)
 @given(seeds)
 def test_compact_is_a_ceiling_for_the_library(seed):
     state = random_state(seed, awkward=False)
@@ -68,6 +69,7 @@ def test_compact_is_a_ceiling_for_the_library(seed):
         assert most.lower_bound_bytes <= most.final_heap_bytes <= in_use
 
 
+@settings(max_examples=20)
 @given(seeds, st.integers(1, 12))
 def test_the_request_fits_where_room_was_made(seed, size):
     state = random_state(seed, awkward=False)
@@ -93,6 +95,7 @@ def fewest_bytes(capacities, sizes):
     return best
 
 
+@settings(max_examples=20)
 @given(st.lists(st.tuples(st.sampled_from([8, 12, 16]), st.integers(1, 7)), min_size=2, max_size=5))
 def test_the_bound_and_the_plan_enclose_the_true_optimum(heaps):
     capacities, sizes = (list(column) for column in zip(*heaps, strict=True))

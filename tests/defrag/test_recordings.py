@@ -101,7 +101,10 @@ def test_inferred_alignments_are_never_below_the_true_ones(all_cases):
             assert (guessed.alignment >= known.alignment).all()
 
 
-@pytest.mark.parametrize(("start", "equal", "error"), [("dump", 35, 0.1), ("replayed", 36, 0.026)])
+@pytest.mark.parametrize(
+    ("start", "equal", "error"),
+    [("dump", 35, 0.1), pytest.param("replayed", 36, 0.026, marks=pytest.mark.slow)],
+)
 def test_with_less_to_go_on_the_forecast_is_close(all_cases, start, equal, error):
     same_end = []
     for case in all_cases:

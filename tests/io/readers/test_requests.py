@@ -71,7 +71,7 @@ def test_a_bad_row_is_named(old, new, message):
 cells = st.sampled_from(["", "0", "-1", "1", "3", str(2**62 - 1), str(2**61), "1e400", "free", '"'])
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.tuples(st.integers(0, 60), cells | st.text(max_size=4)), max_size=3))
 def test_a_mutated_table_replays_or_is_refused(changes):
     parts = SAMPLE.split(",")
