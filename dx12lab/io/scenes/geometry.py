@@ -29,6 +29,8 @@ def understood(source: Source, kind: str) -> Iterator[None]:
         if error.source:
             raise
         raise source.error(error.problem, place=error.place, remedy=error.remedy) from None
+    except RecursionError:
+        raise source.error("It is nested too deeply", remedy="Export it again.") from None
     except Exception as error:  # trimesh has no error of its own
         raise source.error(
             f"This {kind} file is damaged ({type(error).__name__}: {error!s:.80})",

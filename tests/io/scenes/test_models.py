@@ -237,7 +237,7 @@ def test_obj_materials_keep_their_own_faces(opened):
         (gltf(nodes=[{}]), "no triangles"),
         (gltf(UVS * np.float32("nan")), "not a finite number"),
         (gltf(accessors=[{"count": 10**12}]), "DX12LAB_MAX_ROWS"),
-        (b'{"asset": ' + b"[" * 100_000, "damaged"),
+        (b'{"asset": ' + b"[" * 100_000, "nested too deeply"),
         (OBJ.replace("2/2/1", "5/2/1"), "line 13: A face uses number 5 of only 4"),
         (OBJ.replace("2/2/1", "2/x"), "line 13.*not a face"),
         (OBJ.replace("v 1 -1 0", "v 1 -1"), "line 6"),
