@@ -113,6 +113,10 @@ class DefragStepper(View):
     def plan(self) -> xr.Dataset:
         return self._steps.capture
 
+    @traitlets.validate("step")
+    def _within_the_plan(self, proposal: Any) -> int:
+        return min(max(proposal["value"], 0), len(self._steps) - 1)
+
     def _controls(self) -> list[list[Any]]:
         explicit = self._state["heap_kind"].values == "explicit"
         names = dict.fromkeys([*self._state["heap_pool"].values[explicit], self.pool])
@@ -197,7 +201,7 @@ class DefragStepper(View):
         self._table.source.selected.indices = [shown.index(self.strategy)]
 
     def _show_step(self) -> None:
-        step = min(max(self.step, 0), len(self._steps) - 1)
+        step = self.step
         self._map.show_step(self._steps, step, self._heaps)
         self._cost.mark(self._steps, step)
         self._now.text = self._steps.sentence(step)
@@ -214,7 +218,7 @@ class DefragStepper(View):
         self._note.text = " ".join([*notes, self.plan.attrs.get("simulated", "")]).strip()
 
     def _go(self, by: int) -> None:
-        self.step = min(max(self.step + by, 0), len(self._steps) - 1)
+        self.step += by
 
     def _tapped(self, event: Any) -> None:
         if event.x is None or event.y is None or self.strategy == "recorded":

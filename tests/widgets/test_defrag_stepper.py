@@ -55,7 +55,8 @@ def test_a_plan_is_played_as_given_and_can_be_made_again():
 
 def test_a_state_in_which_nothing_moves_has_one_step():
     view = dx12lab.DefragStepper(heaps_of([(0, 33)], [(0, 33)]), compare=True, pinned="r0")
-    assert (len(sentences(view)), view.pinned) == (1, [0])
+    view.step = 99
+    assert (view.step, view.pinned) == (0, [0])
     view.close()
 
 
