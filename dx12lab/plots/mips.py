@@ -35,7 +35,7 @@ def mip_colour(mip: int) -> str:
 def mip_mapper() -> models.LinearColorMapper:
     """For a MinMip map's bytes."""
     palette = [*map(mip_colour, range(NOT_SAMPLED)), UNSAMPLED]
-    return models.LinearColorMapper(palette, low=-0.5, high=NOT_SAMPLED + 0.5)
+    return models.LinearColorMapper(palette=palette, low=-0.5, high=NOT_SAMPLED + 0.5)
 
 
 def mip_legend(mips: Iterable[int]) -> list[LegendEntry]:
@@ -78,8 +78,8 @@ def bare_figure(name: str, title: str, width: int, height: int) -> Any:
         sizing_mode="fixed",
         min_border=_BORDER,
         min_border_top=_TITLE,
-        x_range=models.Range1d(0, 1),
-        y_range=models.Range1d(1, 0),
+        x_range=models.Range1d(start=0, end=1),
+        y_range=models.Range1d(start=1, end=0),
     )
     _resize(plot, width, height)
     plot.axis.visible = plot.grid.visible = False
