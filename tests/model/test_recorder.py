@@ -251,3 +251,10 @@ def test_heap_tier_1_needs_a_category():
 def test_bad_arguments(call, message):
     with pytest.raises(InputError, match=message):
         call(Recorder())
+
+
+def test_a_committed_buffer_takes_4_kib_however_tight_its_alignment():
+    recorder, desc = Recorder(), ResourceDesc.buffer(200, flags="tight_alignment")
+    recorder.create_committed_resource(desc)
+    recorder.create_placed_resource(recorder.create_heap("1 MiB"), 0, desc)
+    assert recorder.capture()["resource_size"].values.tolist() == [4 * KIB, 256]

@@ -43,6 +43,7 @@ class Description(Struct, eq=False, kw_only=True):
     format: str
     layout: int
     reserved: bool
+    committed: bool
     reported: bool  # a device gave the size and alignment, so they are beyond doubt
     least_alignment: int = 1  # what the offset needs, even if the alignment is not recorded
     category: str = ""  # equal where every heap treats them alike
@@ -127,9 +128,9 @@ class Descriptions:
                 if other_key not in self._resources and other_key not in new:
                     with suppress(InputError):  # raised again when its line is reached
                         new[other_key] = _as_stated(other)
-        for reserved in (False, True):
-            if group := [d for d in new.values() if d.complete and d.reserved == reserved]:
-                _apply_rules(group, reserved=reserved)
+        complete = [description for description in new.values() if description.complete]
+        for method in {(d.reserved, d.committed) for d in complete}:
+            _apply_rules([d for d in complete if (d.reserved, d.committed) == method])
         for description in new.values():
             description.index = len(self.resources)
             description.least_alignment = least = _least_alignment(description)
@@ -180,12 +181,14 @@ def _as_stated(event: events.Creation) -> Description:
         format=format_,
         layout=words.layout(event.layout),
         reserved=isinstance(event, events.Reserved),
+        committed=isinstance(event, events.Committed),
         reported=event.size >= 0,
     )
 
 
-def _apply_rules(group: list[Description], *, reserved: bool) -> None:
-    """Fill in what Direct3D's rules say of complete descriptions."""
+def _apply_rules(group: list[Description]) -> None:
+    """Fill in what Direct3D's rules say of complete descriptions that are created in one way."""
+    reserved, committed = group[0].reserved, group[0].committed
     problems = d3d12.resource_problem(_as_desc(group), reserved=reserved, msaa_64kib=True)
     for description, problem in zip(group, problems, strict=True):
         if problem:
@@ -194,6 +197,9 @@ def _apply_rules(group: list[Description], *, reserved: bool) -> None:
         return
     desc = _as_desc(group)
     info = d3d12.allocation_info(desc, msaa_64kib=True)
+    if committed:  # that its size is nominal is said elsewhere, and does not make it an estimate
+        own_heap = d3d12.allocation_info(desc, committed=True, msaa_64kib=True)
+        info = own_heap._replace(estimated=info.estimated)
     if reserved:
         tiling = d3d12.tiling(desc)
         size, alignment = tiling.total_tiles * d3d12.TILE_BYTES, [d3d12.TILE_BYTES] * len(group)
