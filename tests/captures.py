@@ -76,3 +76,7 @@ def dump_text(blocks, *, budget=8192 * MIB, usage=None, uma=False, custom=False,
     elif detailed:
         document["DefaultPools"] = {"DEFAULT": pool}
     return json.dumps(document, indent=2, ensure_ascii=False)
+
+
+def log_text(*events):
+    return "".join(f"{json.dumps(line)}\n" for line in ({"dx12lab_log": 1}, *events))

@@ -6,23 +6,16 @@ import os
 import re
 from pathlib import Path
 
-from dx12lab._errors import InputError
 from dx12lab.examples import bundled
 from dx12lab.io.atomic import replacing
+from dx12lab.io.paths import make_folder
 
 FIRST_NOTEBOOK = "01_where_did_my_memory_go.ipynb"
 
 
 def copy_tutorials(folder: Path) -> tuple[list[str], list[str]]:
     """The notebooks that were copied, and those that were there already and are left alone."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"The folder cannot be made ({error.strerror})",
-            source=os.fspath(folder),
-            remedy="Choose a folder that you may write to.",
-        ) from None
+    make_folder(folder)
     copied: list[str] = []
     kept: list[str] = []
     for notebook in sorted(bundled("notebooks").glob("*.ipynb")):

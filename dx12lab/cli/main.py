@@ -36,6 +36,10 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             except InputError as error:
                 _say(f"Error: {error}")
+            except BrokenPipeError:  # as with `| head`, which click ends quietly
+                raise
+            except OSError as error:  # a traceback's status of 1 would mean that a rule failed
+                _say(f"Error: {error}")
             except MemoryError:
                 _say(f"Error: There is not enough memory for {' '.join(arguments)}.")
             except KeyboardInterrupt:

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class Opener(Protocol):
-    def __call__(self, path: str | list[str], kind: str | None = "capture") -> "xr.Dataset":
-        """What a file or folder holds ("-" is standard input), which must be of `kind`.
+    def __call__(self, path: str | list[str], *kinds: str) -> "xr.Dataset":
+        """What a file or folder holds ("-" is standard input), which must be of one of `kinds`.
 
-        None allows any Dataset, and "any" allows a Scene or a Texture as well.
+        The default is "capture". "Dataset" allows any Dataset, and "any" a Scene or Texture too.
         """
 
 
@@ -92,21 +92,33 @@ def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_opener(
         format: str | None, columns: dict[str, str], encoding: str | None, **options: Any
     ) -> Any:
-        def open_file(path: str | list[str], kind: str | None = "capture") -> "xr.Dataset":
+        opened: list[str] = []
+
+        def open_file(path: str | list[str], *kinds: str) -> "xr.Dataset":
             from dx12lab.io.loading import load
+            from dx12lab.model.validation import kind_of
 
             source = sys.stdin.buffer if path == "-" else path
             data = load(source, format, columns=columns, encoding=encoding)
-            found = getattr(data, "attrs", {}).get("dx12lab_kind", type(data).__name__.lower())
-            is_wanted = found == kind if kind else hasattr(data, "attrs")
-            if not is_wanted and kind != "any":
+            opened.extend([path] if isinstance(path, str) else path)
+            kinds = kinds or ("capture",)
+            found = {kind_of(data), "any", "Dataset" if hasattr(data, "data_vars") else ""}
+            if found.isdisjoint(kinds):
                 raise InputError(
-                    f"This command needs a {kind or 'Dataset'}, but the file holds a {found}",
+                    f"This command needs a {' or a '.join(kinds)}, but the file holds a "
+                    f"{kind_of(data)}",
                     source=str(path),
                     remedy="dx12lab --help lists the other commands.",
                 )
             return data
 
-        return command(open_file=open_file, **options)
+        try:
+            return command(open_file=open_file, **options)
+        except InputError as error:
+            if error.source or len(opened) != 1:
+                raise
+            raise InputError(
+                error.problem, source=opened[0], place=error.place, remedy=error.remedy
+            ) from None
 
     return with_opener

@@ -9,6 +9,7 @@ import xarray as xr
 from dx12lab._errors import check_choice
 from dx12lab._units import counted, format_bytes
 from dx12lab.heaps.aliasing_schema import ALIASING, COPIED
+from dx12lab.heaps.findings import describe_findings
 from dx12lab.heaps.hazards.rows import find_hazards
 from dx12lab.heaps.hazards.state import UNBARRIERED, Verdicts, judge_steps
 from dx12lab.heaps.hazards.steps import (
@@ -20,7 +21,7 @@ from dx12lab.heaps.hazards.steps import (
     list_steps,
     moved_at,
 )
-from dx12lab.heaps.history import checked_history
+from dx12lab.heaps.history import ONLY_REQUESTS, checked_history, only_requests
 from dx12lab.heaps.labels import heap_labels, resource_labels
 from dx12lab.heaps.moments import describe_event, marker_before, marker_columns
 from dx12lab.heaps.overlaps import NEVER, Overlaps, find_overlaps, peak_by
@@ -196,13 +197,15 @@ def _with_ids(capture: xr.Dataset, hazards: Columns) -> Columns:
 def _status(capture: xr.Dataset, result: xr.Dataset, *, has_uses: bool) -> str:
     if result.sizes["hazard"]:
         return "hazards"
-    if not is_recorded(capture, "aliasing") and not result.sizes["group"]:
+    if only_requests(capture) or not (is_recorded(capture, "aliasing") or result.sizes["group"]):
         return "not_recorded"
     return "sound" if has_uses and result["group_judged"].values.all() else "unjudged"
 
 
 def _verdict(capture: xr.Dataset, result: xr.Dataset, *, has_uses: bool) -> str:
     status = result.attrs["status"]
+    if status == "not_recorded" and only_requests(capture):
+        return ONLY_REQUESTS
     if status == "not_recorded":
         return (
             "Aliasing is not recorded: this source shows allocations, not the resources that are "
@@ -225,10 +228,11 @@ def _verdict(capture: xr.Dataset, result: xr.Dataset, *, has_uses: bool) -> str:
         sentences.append("Uses are not recorded, so they were not judged.")
     elif unjudged:
         sentences.append(
-            f"{counted(unjudged, 'group was', 'groups were')} not judged, since uses of what "
-            "overlaps there are not recorded."
+            f"{counted(unjudged, 'group was', 'groups were')} not judged in full, since uses of "
+            "some of what overlaps there are not recorded."
         )
-    return " ".join(sentences)
+    sentences.append(describe_findings(capture, but=("does_not_fit", "use_after_release")))
+    return " ".join(filter(None, sentences))
 
 
 def _overlap_sentences(result: xr.Dataset) -> list[str]:

@@ -1,5 +1,7 @@
 """What to call a heap or a resource in a sentence."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -15,9 +17,12 @@ def resource_labels(capture: xr.Dataset, at: Integers) -> list[str]:
     ]
 
 
-def heap_labels(capture: xr.Dataset) -> np.ndarray:
-    """For every heap: its name, the source's key for it, or its id."""
-    labels = np.where(capture["heap_name"].values != "", capture["heap_name"], capture["heap_key"])
-    bare = np.flatnonzero(labels == "")
-    labels[bare] = [f"heap {id_}" for id_ in capture["heap"].values[bare].tolist()]
-    return labels
+def heap_labels(capture: xr.Dataset, at: Any = slice(None)) -> np.ndarray:
+    """For positions in the table, or every heap: its name, the source's key for it, or its id."""
+    columns = (capture[f"heap{field}"].values[at] for field in ("", "_name", "_key", "_pool"))
+    # Names may restart in each pool, where a key that starts with the pool tells them apart.
+    labels = [
+        key if key.startswith(f"{pool}/") else name or key or f"heap {id_}"
+        for id_, name, key, pool in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    return np.array(labels, object)

@@ -1,5 +1,6 @@
 """One moment of a Capture."""
 
+import numbers
 import operator
 from typing import Any
 
@@ -25,7 +26,7 @@ def snapshot(
             occurrence), "peak" or "last", which is the default.
         frame: Instead of `at`, the last event of this frame.
     """
-    require(capture, "capture")
+    _require_every_event(capture)
     event = find_event(capture, at, frame=frame)
     state = capture.isel(_rows_at(capture, event))
     changes = _names_then(capture, state, event) | _segment_figures_at(capture, event)
@@ -51,7 +52,6 @@ def snapshot(
 
 def last_state(capture: xr.Dataset) -> xr.Dataset:
     """The state that a function about one moment reads, with a warning if nothing is left."""
-    require(capture, "capture")
     state = snapshot(capture)
     if capture.sizes["placement"] and not state.sizes["placement"]:
         warn(
@@ -108,7 +108,21 @@ def live_bytes(capture: xr.Dataset, table: str) -> Any:
     return running_total(start, stop, size, events)
 
 
-def _last_event_of_frame(capture: xr.Dataset, frame: int) -> int:
+def _require_every_event(capture: xr.Dataset) -> None:
+    """Lifetimes count events, so a Capture that has lost some would give the wrong moment."""
+    events = require(capture, "capture").indexes["event"]
+    stop = max(capture[f"{table}_stop"].values.max(initial=1) for table in ("heap", "resource"))
+    if stop > len(events) or events[-1] != len(events) - 1:
+        raise InputError(
+            "This capture lacks some of its events",
+            source=capture.attrs.get("source", ""),
+            remedy="Select a moment with snapshot(capture, at), not with isel or sel.",
+        )
+
+
+def _last_event_of_frame(capture: xr.Dataset, frame: Any) -> int:
+    if not isinstance(frame, numbers.Real | xr.DataArray):
+        raise InputError(f"The frame {frame!r} is not a number", remedy="Give a marker as `at`.")
     frames = capture["event_frame"].values if "event_frame" in capture else np.array([-1])
     known = frames[frames >= 0]
     # A frame in which nothing happened has the state of the last one in which something did.

@@ -44,6 +44,7 @@ SUMMARY = Schema(
                 byte_count("usage", "Bytes that the whole process uses"),
                 byte_count("over_budget", "Usage beyond the budget; heap bytes, if it is unknown"),
                 byte_count("outside_bytes", "Usage that is not in the allocator's heaps"),
+                byte_count("overhang_bytes", "Allocated bytes past the end of their heap: a fault"),
                 *_RESERVED,
             ),
         ),
@@ -90,11 +91,16 @@ def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
     by_segment = {k: sum_by(heap_segment, v, len(segments["id"])) for k, v in heaps.items()}
     if not is_recorded(state, "map"):
         by_segment = _stated_figures(segments)
+    end = state["placement_offset"].values + size
+    overhang = np.minimum(end - state["heap_size"].values[heap], size).clip(0)
+    overhang = sum_by(heap_segment[heap], overhang, len(segments["id"]))
     is_committed = (state["heap_kind"].values == "committed").astype(np.int64)
     methods = np.array(["placed", "committed"], object)
     result = SUMMARY.build(
         {
-            "segment": _budget_columns(segments, by_segment["heap_bytes"]) | by_segment,
+            "segment": _budget_columns(segments, by_segment["heap_bytes"])
+            | by_segment
+            | {"overhang_bytes": overhang},
             "pool": of_heaps(pools_of(state, heap_segment)),
             "method": of_heaps(group_by(heap_segment, is_committed, methods)),
             "kind": of_resources(*kinds_of(state)),
@@ -206,13 +212,16 @@ def _use(row: xr.Dataset) -> str:
 
 
 def _inside(row: xr.Dataset) -> str:
-    over, outside, idle, occupied, allocated = _figures(
-        row, "over_budget", "outside_bytes", "idle_bytes", "occupied_bytes", "allocation_bytes"
+    over, outside, idle = _figures(row, "over_budget", "outside_bytes", "idle_bytes")
+    allocated, occupied, beyond = _figures(
+        row, "allocation_bytes", "occupied_bytes", "overhang_bytes"
     )
+    aliased = allocated - occupied - beyond
     parts = [f"{format_bytes(outside)} is outside the allocator"] * (outside > 0)
     parts.append(f"{format_bytes(occupied)} is allocated")
     if allocated > occupied:
-        parts[-1] += f" (aliasing saves {format_bytes(allocated - occupied)})"
+        saved = f" (aliasing saves {format_bytes(aliased)})" * (aliased > 0)
+        parts[-1] = f"{format_bytes(allocated)} is allocated in {format_bytes(occupied)}{saved}"
     sentence = f"{', '.join(parts)} and {format_bytes(idle) if idle else 'nothing'} is idle"
     if over > idle >= 0:
         return f"{sentence}, so defragmenting cannot close the gap."

@@ -2,9 +2,12 @@
 
 import os
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 from dx12lab.io.atomic import replacing
+from dx12lab.model.rows import positions
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
@@ -31,3 +34,24 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write atomically, with the byte-order mark that makes Excel read UTF-8."""
     with replacing(path) as draft:
         draft.write_bytes(csv_text(frame).encode("utf-8-sig", "replace"))
+
+
+def placement_rows(capture: xr.Dataset) -> pd.DataFrame:
+    """A Capture in the shape of the placement CSV, with a row for each empty heap too."""
+    heap = positions(capture, "heap", capture["placement_heap"])
+    resource = positions(capture, "resource", capture["placement_resource"])
+    when = ("start", "stop") if capture.sizes["event"] > 1 else ()
+    placed = pd.DataFrame(
+        {name: capture[f"placement_{name}"].values for name in ("offset", "size", *when)}
+        | {
+            name: capture[f"resource_{name}"].values[resource]
+            for name in ("name", "kind", "alignment", "payload", "pinned")
+        }
+    )
+    placed["payload"] = placed["payload"].mask(capture["resource_reserved"].values[resource], -1)
+    # As objects, so that the blanks of unknown values and empty heaps do not make floats.
+    placed = placed.astype(object).mask(placed.isin([-1]))
+    heap = np.append(heap, np.setdiff1d(np.arange(capture.sizes["heap"]), heap))
+    heaps = {name: capture[f"heap_{name}"].values[heap] for name in ("size", "pool")}
+    front = {"heap": capture["heap"].values[heap], "heap_size": heaps["size"]}
+    return pd.DataFrame(front | {"pool": heaps["pool"]}).join(placed)

@@ -18,6 +18,8 @@ from dx12lab.io.csv_numbers import NumberError, NumberStyle, proven_group_mark
 from dx12lab.io.source import Source
 from dx12lab.model.rows import Integers, Mask, distinct
 
+# A pointer that a spreadsheet took for a number.
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
 _YES = ("1", "true", "yes", "y", "t", "x", "on", "wahr", "vrai", "verdadero")
 _NO = ("0", "false", "no", "n", "f", "off", "falsch", "faux", "falso", "")
 
@@ -53,6 +55,9 @@ class CsvTable:
         ids = self.text(column)
         seen: dict[str, str] = {}
         for each in distinct(ids)[1].tolist():
+            if _ROUNDED_ID.fullmatch(each):
+                remedy = "Use the file as your program wrote it, or format the column as text."
+                self.refuse(ids == each, column, "has lost digits to scientific notation", remedy)
             look = unicodedata.normalize("NFKC", each).casefold().removesuffix(".0").rstrip(".")
             if seen.setdefault(look, each) != each:
                 self.file.notice(f"{seen[look]!r} and {each!r} were read as different {column}s.")
@@ -97,6 +102,13 @@ class CsvTable:
                 place=f"line {self.lines[row]}{more}",
                 remedy=remedy,
             )
+
+    def refuse_minus_one(self, column: str, values: Integers) -> None:
+        """For a column in which -1 cannot stand for a blank; `values` are the column's."""
+        bad, cells = np.zeros(len(self), bool), self._column(column)
+        for row in np.flatnonzero(values == -1).tolist() if column in self else ():
+            bad[row] = "1" in cells[row]
+        self.refuse(bad, column, "is negative", "Correct the row, or leave the cell blank.")
 
     def _column(self, column: str) -> list[str]:
         return self._cells[column] if column in self else [""] * len(self)

@@ -1,17 +1,19 @@
 """`load`: recognise a file by its content and hand it to its reader."""
 
 import importlib
-import os
 import pkgutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from dx12lab._errors import check_choice, warn
+from dx12lab._units import MAX_BYTES
 from dx12lab.io import readers
 from dx12lab.io.csv_header import Shape
+from dx12lab.io.paths import is_folder
 from dx12lab.io.source import File, Reader, Source
 from dx12lab.io.unrecognised import refusal
 
@@ -36,8 +38,7 @@ def load(
         InputError: The file cannot be read. Repairs and doubts are an `InputWarning` each, and
             stay in the attribute `notices`.
     """
-    is_folder = isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
-    if is_folder or isinstance(source, list | tuple):
+    if is_folder(source) or isinstance(source, list | tuple):
         from dx12lab.io.series import load_series
 
         return load_series(source, format=format, columns=columns, encoding=encoding)
@@ -73,7 +74,7 @@ def choose_reader(file: Source, format: str | None = None) -> Reader:
             shape = getattr(each.recognise, "__self__", None)
             if isinstance(shape, Shape) and shape.is_nearly(file):
                 return each
-        raise refusal(file, [reader.title for reader in all_readers().values()])
+        raise refusal(file, all_readers().values())
     return reader
 
 
@@ -81,10 +82,23 @@ def read(file: Source, reader: Reader) -> xr.Dataset:
     """Read without warning; the notices are in `file.notices` and in the Dataset."""
     file.check_nesting()
     data = reader.read(file)
+    if isinstance(data, xr.Dataset) and data.attrs.get("dx12lab_kind") == "capture":
+        _check_sums(file, data)
     # A stored Dataset comes back exactly as it was.
     if isinstance(data, xr.Dataset) and reader.format != "netcdf":
         data.attrs["source"] = Path(file.name).name.encode(errors="replace").decode()
         data.attrs.setdefault("source_format", reader.title)
         if file.notices:
             data.attrs["notices"] = "\n".join(file.notices)
+        if file.is_incomplete:
+            data.attrs["incomplete"] = 1
     return data
+
+
+def _check_sums(file: Source, capture: xr.Dataset) -> None:
+    """Totals are int64, which would wrap round in silence."""
+    for table in ("heap", "placement", "resource"):
+        if capture[f"{table}_size"].values.sum(dtype=np.float64) > MAX_BYTES:
+            raise file.error(
+                f"The {table}s add up to over 2**62 bytes", remedy="Check their sizes."
+            )

@@ -13,11 +13,14 @@ from dx12lab._errors import InputError, warn
 from dx12lab._progress import progress_bar
 from dx12lab._units import counted
 from dx12lab.io.loading import choose_reader, read, recognise
+from dx12lab.io.paths import as_path, exists, is_file
 from dx12lab.io.source import File, Source
 from dx12lab.model.series import Series
+from dx12lab.model.validation import kind_of
 
 # Formats that can hold one moment. A folder's series is its files of the first that it has.
 _MOMENT_FORMATS = ("dump", "placements", "netcdf")
+_HIDDEN = (".", "~$")  # the second is the lock of a file that is open in Excel
 
 
 def merge_dumps(
@@ -56,7 +59,7 @@ def load_series(
             progress.update(1)
     notices += [f"{_listed(names)}: {message}" for message, names in repairs.items()]
     capture = series.capture()
-    name = _listed(labels) if is_list else _storable(Path(source).expanduser().resolve().name)
+    name = _listed(labels) if is_list else _storable(as_path(source).resolve().name)
     capture.attrs["source"] = name
     if notices:
         capture.attrs["notices"] = "\n".join(notices)
@@ -68,7 +71,7 @@ def load_series(
 def read_dump(file: Source, format: str | None = None) -> xr.Dataset:
     """A file that may join a series: one moment, or several that were sampled."""
     data = read(file, choose_reader(file, format))
-    kind = data.attrs.get("dx12lab_kind")
+    kind = kind_of(data)
     if kind != "capture" or (data.sizes["event"] > 1 and not data.attrs.get("sampled")):
         raise file.error(
             f"A series is made of dumps, but this is a {'history' if kind == 'capture' else kind}",
@@ -87,7 +90,7 @@ def _dumps_in(
     folder: Path, format: str | None, options: dict[str, Any], notice: Callable[[str], None]
 ) -> Sequence[File]:
     try:
-        entries = [path for path in folder.expanduser().iterdir() if not path.name.startswith(".")]
+        entries = [path for path in as_path(folder).iterdir() if not path.name.startswith(_HIDDEN)]
     except OSError as error:
         raise InputError(
             f"The folder cannot be read ({error.strerror})",
@@ -118,7 +121,7 @@ def _dumps_in(
 
 def _format_of(path: Path, options: dict[str, Any]) -> str | None:
     """The format of a file; None if it is unknown or unreadable, and "" for a folder or pipe."""
-    if path.exists() and not path.is_file():
+    if exists(path) and not is_file(path):
         return ""
     try:
         reader = recognise(Source(path, **options))

@@ -18,6 +18,7 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit, limit
 from dx12lab._units import MIB, counted
+from dx12lab.io.paths import as_path, is_file
 from dx12lab.io.text import decode
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -34,13 +35,17 @@ class Source:
     def __init__(
         self, file: File, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
     ) -> None:
+        if not isinstance(columns or {}, Mapping):
+            raise InputError("columns must be a dict", remedy='Write {"heap": "Block"}.')
         self.encoding = encoding
         self.columns = dict(columns or {})
         self.guessed_encoding = False
         self.notices: list[str] = []
+        #: A dump in it had to be left out.
+        self.is_incomplete = False
         self.path: Path | None = None
         if isinstance(file, str | os.PathLike):
-            self.path = Path(file).expanduser()
+            self.path = as_path(file)
             self.name = os.fspath(file)
         elif hasattr(file, "read") and not isinstance(file, io.TextIOBase):
             name = getattr(file, "name", None)
@@ -49,13 +54,14 @@ class Source:
         else:
             raise InputError(
                 f"A {type(file).__name__} cannot be loaded",
-                remedy='Pass a path, or a file opened with "rb"; wrap bytes in io.BytesIO.',
+                remedy='Pass a path, a file opened with "rb", or a list of them in order; wrap '
+                "bytes in io.BytesIO.",
             )
 
     @cached_property
     def head(self) -> bytes:
         """The first 64 KiB, decompressed. A plain file on disk is not read any further."""
-        if self.path and self.path.is_file():
+        if self.path and is_file(self.path):
             start = self._read(self.path, _HEAD_BYTES)
             if not _is_gzip(start):
                 return start
@@ -70,7 +76,7 @@ class Source:
     def data(self) -> bytes:
         """All the bytes, decompressed."""
         ceiling = limit("file_size")
-        if self.path and self.path.is_file():
+        if self.path and is_file(self.path):
             check_limit("file_size", self.path.stat().st_size, "The file", source=self.name)
         stored = self._read(self.path or self._file, ceiling + 1)
         check_limit("file_size", len(stored), "The file", source=self.name)
@@ -97,6 +103,11 @@ class Source:
         """Record a repair or a doubt. `load` warns of each once, and keeps it in the Dataset."""
         if message not in self.notices:
             self.notices.append(message)
+
+    def leave_out(self, message: str) -> None:
+        """A notice of a dump that could not be read, without which no budget can be passed."""
+        self.is_incomplete = True
+        self.notice(message)
 
     def clean_names(self, names: Iterable[str]) -> list[str]:
         """Names that can be stored and shown: of bounded length, and valid Unicode without NULs."""
@@ -132,7 +143,8 @@ class Source:
                 most -= len(piece)
             return b"".join(pieces)
         except FileNotFoundError:
-            raise self.error("There is no such file", remedy="Check the path.") from None
+            hint = " For several dumps, give their folder." * ("*" in self.name)
+            raise self.error("There is no such file", remedy=f"Check the path.{hint}") from None
         except (OSError, ValueError) as error:
             raise self.error(
                 f"It cannot be read ({getattr(error, 'strerror', None) or error})",

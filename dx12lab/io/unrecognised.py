@@ -1,9 +1,12 @@
 """Why no reader wanted a file, as helpfully as its content allows."""
 
+from collections.abc import Iterable
+
 from dx12lab._errors import InputError
-from dx12lab.io.source import Source
+from dx12lab.io.source import Reader, Source
 
 _ARCHIVE = "Unpack it first; only gzip is opened directly."
+_ONLY_RECOGNISED = ("pix",)
 _SIGNATURES = {
     b"PK\x03\x04": ("a zip archive or a workbook", "Unpack it, or save the sheet as CSV."),
     b"\xd0\xcf\x11\xe0": ("an Excel workbook", "Save the sheet as CSV."),
@@ -12,12 +15,13 @@ _SIGNATURES = {
     b"BZh9": ("a bzip2 archive", _ARCHIVE),
     b"\x28\xb5\x2f\xfd": ("a Zstandard archive", _ARCHIVE),
     b"\x1f\x8b": ("compressed twice", "Unpack it once."),
+    b"CDF\x01": ("netCDF-3, which dx12lab never writes", "Open it with xarray.open_dataset."),
     b"MDMP": ("a Windows minidump", "Pass the text log that was written beside it."),
     b"\x89PNG": ("a picture", "Pass the JSON dump that it was drawn from."),
 }
 
 
-def refusal(file: Source, titles: list[str]) -> InputError:
+def refusal(file: Source, readers: Iterable[Reader]) -> InputError:
     if not file.head_text.strip() and not file.text.strip():
         return file.error(
             "The file is empty", remedy="Check that the program flushed and closed it."
@@ -25,6 +29,8 @@ def refusal(file: Source, titles: list[str]) -> InputError:
     for signature, (what, remedy) in _SIGNATURES.items():
         if file.head.startswith(signature):
             return file.error(f"This is {what}", remedy=remedy)
+    readers = sorted(readers, key=lambda reader: reader.format != "dump")  # what most people have
+    titles = [reader.title for reader in readers if reader.format not in _ONLY_RECOGNISED]
     first_line = file.head_text.strip().partition("\n")[0].strip()
     return file.error(
         f"This is no format that dx12lab knows; it starts with {first_line[:60]!r}",

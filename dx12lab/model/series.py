@@ -23,6 +23,7 @@ class Series:
 
     def __init__(self, notice: Callable[[str], None]) -> None:
         self._notice = notice
+        self._is_incomplete = False
         self._restart()
 
     def __len__(self) -> int:
@@ -30,6 +31,7 @@ class Series:
 
     def add(self, capture: xr.Dataset, label: str) -> None:
         """Append a one-event Capture, or every dump of a Capture that is a series itself."""
+        self._is_incomplete |= bool(capture.attrs.get("incomplete"))
         if capture.sizes["event"] == 1:
             self._add_dump(capture, label)
             return
@@ -53,6 +55,7 @@ class Series:
             "sampled": 1,
             "not_recorded": " ".join(sorted(self._not_recorded | {"lifetimes"})),
             "ambiguous_matches": self._ambiguous,
+            "incomplete": 1 if self._is_incomplete else None,
         }
         return build_capture(tables, events=len(events), attrs=attrs)
 
@@ -84,6 +87,7 @@ class Series:
         self._previous = dump
 
     def _leave_out(self, labels: list[str]) -> None:
+        self._is_incomplete = True
         more = f" and {counted(len(labels) - 1, 'other')}" if len(labels) > 1 else ""
         self._notice(
             f"Left out {labels[0]}{more}: a summary has no map to compare with the detailed dumps."

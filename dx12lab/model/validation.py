@@ -14,6 +14,11 @@ from dx12lab.model.schema import Field, Schema
 
 # Kind "x" is declared as X in `model/x_schema.py`.
 STORED_KINDS = ("capture", "feedback", "run")
+_AFTER_FILTERING = " After filtering with isel, snapshot() drops what referred to the lost rows."
+_TEXT_ATTRIBUTES = (
+    *("source", "source_format", "api", "gpu", "not_recorded"),
+    *("simulated", "notices", "lineage", "verdict"),
+)
 
 
 def stored_schema(kind: object) -> Schema | None:
@@ -32,10 +37,15 @@ def validate(data: xr.Dataset) -> list[str]:
         return [f"the attribute dx12lab_kind must be one of {', '.join(STORED_KINDS)}"]
     # Each stage relies on the one before it.
     return (
-        list(_shape_problems(data, schema))
+        list(shape_problems(data, schema))
         or list(_value_problems(data, schema))
         or list(schema.rules(data) if schema.rules else ())
     )
+
+
+def kind_of(data: object) -> str:
+    """What `load` returned, in a word: a Dataset's kind, "scene" or "texture"."""
+    return str(getattr(data, "attrs", {}).get("dx12lab_kind", type(data).__name__.lower()))
 
 
 def require(data: object, kind: str, *, thorough: bool = False) -> xr.Dataset:
@@ -52,19 +62,23 @@ def require(data: object, kind: str, *, thorough: bool = False) -> xr.Dataset:
             source=data.attrs.get("source", "") if isinstance(data, xr.Dataset) else "",
             remedy="" if found else "Open a file with dx12lab.load(path) first.",
         )
-    if problems := validate(data) if thorough else list(_shape_problems(data, schema)):
+    if problems := validate(data) if thorough else list(shape_problems(data, schema)):
         raise InputError(
             f"This {kind} is damaged: {problems[0]}",
             source=data.attrs.get("source", ""),
-            remedy="dx12lab.validate lists every problem.",
+            remedy="dx12lab.validate lists every problem."
+            + _AFTER_FILTERING * (kind == "capture" and "is not the id of" in problems[0]),
         )
     return data
 
 
-def _shape_problems(data: xr.Dataset, schema: Schema) -> Iterator[str]:
+def shape_problems(data: xr.Dataset, schema: Schema) -> Iterator[str]:
     version = data.attrs.get("dx12lab_schema")
-    if not isinstance(version, int | np.integer) or version != schema.version:
+    if schema.version and not (isinstance(version, int | np.integer) and version == schema.version):
         yield f"the attribute dx12lab_schema must be {schema.version}"
+    for name in _TEXT_ATTRIBUTES:
+        if not isinstance(data.attrs.get(name, ""), str):
+            yield f"the attribute {name} must be text"
     absent = set()
     for table in schema.tables:
         if table.name not in data.indexes:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dx12lab._units import NOT_RECORDED, counted, format_bytes
+from dx12lab.heaps import labels
 from dx12lab.model.rows import Integers
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 from dx12lab.plots.map_layout import BAR, MapLayout
@@ -52,19 +53,11 @@ class Window(NamedTuple):
 
 
 def heap_labels(layout: MapLayout, heaps: Integers) -> list[str]:
-    """What a person would call each heap."""
-    capture = layout.capture
-    columns = (capture[f"heap_{field}"].values[heaps] for field in ("kind", "name", "key"))
-    return [
-        f"{pool} committed" if kind == "committed" else _explicit_label(pool, name, key, id_)
-        for pool, id_, kind, name, key in zip(
-            layout.heap_pool[heaps], capture["heap"].values[heaps], *columns, strict=True
-        )
-    ]
-
-
-def _explicit_label(pool: str, name: str, key: str, id_: int) -> str:
-    return key if key.startswith(f"{pool}/") else name or key or f"heap {id_}"
+    """What the map calls each heap; committed ones are drawn together, and named by pool."""
+    committed = layout.capture["heap_kind"].values[heaps] == "committed"
+    own = labels.heap_labels(layout.capture, heaps)
+    own[committed] = layout.heap_pool[heaps][committed] + " committed"
+    return own.tolist()
 
 
 def row_notes(layout: MapLayout, rows: Integers) -> list[str]:

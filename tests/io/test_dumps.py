@@ -256,3 +256,10 @@ def test_mutated_dumps_load_or_are_refused(path, data):
     except InputError:
         return
     assert dx12lab.validate(capture) == []
+
+
+@pytest.mark.parametrize("prefix", ["2024-01-01T00:00:{}Z,INFO,", "t{}=", '"thread {}": '])
+def test_a_prefix_may_end_in_anything(prefix):
+    lines = dump_text([block(64 * MIB, (0, MIB, "a"))]).split("\n")
+    capture = loaded("".join(f"{prefix.format(at)}{line}\n" for at, line in enumerate(lines)))
+    assert capture["resource_name"].values.tolist() == ["a"]

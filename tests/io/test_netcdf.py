@@ -1,6 +1,7 @@
 import gzip
 import io
 import pickle
+import re
 
 import h5py
 import numpy as np
@@ -119,3 +120,21 @@ def test_a_cut_file_is_refused(tmp_path):
     for end in (8, 100, len(whole) // 2, len(whole) - 1):
         with pytest.raises(InputError, match="damaged or cut short"):
             dx12lab.load(io.BytesIO(whole[:end]))
+
+
+def test_a_chunk_that_the_index_has_lost_does_not_read_as_zeros(tmp_path):
+    dx12lab.save(crowded(2, 20), tmp_path / "a.nc")
+    stored = (tmp_path / "a.nc").read_bytes()
+    for node in list(re.finditer(b"TREE\x01", stored))[::6]:
+        damaged = bytearray(stored)
+        damaged[node.start() + 6] = 0  # its number of entries
+        with pytest.raises(InputError, match="damaged"):
+            dx12lab.load(io.BytesIO(damaged))
+
+
+def test_an_attribute_of_another_type_is_refused(tmp_path):
+    dx12lab.save(crowded(2, 20), tmp_path / "a.nc")
+    with h5py.File(tmp_path / "a.nc", "a") as file:
+        file.attrs["not_recorded"] = 5
+    with pytest.raises(InputError, match="not_recorded must be text"):
+        dx12lab.load(tmp_path / "a.nc")

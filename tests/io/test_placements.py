@@ -97,7 +97,7 @@ def test_another_code_page_is_noticed_and_can_be_given():
         ("2097152", "1.07E+09", "line 3: The offset '1.07E\\+09' has lost digits"),
         ("65536", "65.536", "line 3: .* is ambiguous"),
         ("65536", "-5", "line 3: The size '-5' is negative"),
-        ("65536", "-1", "line 3: The size '-1' is missing or negative"),
+        ("65536", "-1", "line 3: The size '-1' is negative"),
         ("65536", "9" * 30, "line 3: .* too large"),
         ("65536", "lots", "line 3: .* not a whole number"),
         ("65536", "0.5", "line 3: .* not a whole number"),

@@ -29,7 +29,7 @@ def command(
     if markdown and as_json:
         raise click.UsageError("Choose one of --json and --markdown.")
     capture = open_file(files[0] if len(files) == 1 else list(files))
-    result = check(capture, budget, open_file(baseline) if baseline else None)
+    result = check(capture, budget, None if baseline is None else open_file(baseline))
     if as_json:
         click.echo(json_text(as_plain(result)))
     else:

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import click
 
 from dx12lab.cli.options import Opener, at_option, owner_option, reads_files
@@ -32,14 +30,15 @@ def command(
     """
     from dx12lab import defragment, report, snapshot
     from dx12lab.heaps.diff import diff_moments
+    from dx12lab.io.paths import check_spared
     from dx12lab.reports.text import printable
 
     if baseline and strategy:
         raise click.UsageError("Choose one of --baseline and --defrag.")
-    if Path(output).resolve() in {Path(each).resolve() for each in (file, baseline) if each}:
-        raise click.UsageError(f"The report would replace {output}. Choose another name.")
-    data = open_file(file, "capture" if baseline or strategy else None)
-    if baseline:
+    check_spared(output, file, baseline)
+    is_made_here = baseline is not None or strategy
+    data = open_file(file) if is_made_here else open_file(file, "capture", "diff", "run")
+    if baseline is not None:
         data = diff_moments(open_file(baseline), data, ("peak", at), owners=owners)
     elif strategy:
         data = defragment(snapshot(data, at), strategy=strategy)

@@ -1,5 +1,6 @@
 import click
 
+from dx12lab._errors import warn
 from dx12lab.cli.options import SIZE, Opener, at_option, json_option, owner_option, reads_files
 
 
@@ -32,12 +33,16 @@ def command(
 ) -> None:
     """Where the memory went: totals, owners and fragmentation."""
     from dx12lab import explain_failure, fragmentation, snapshot, summary
+    from dx12lab.heaps.findings import describe_findings
     from dx12lab.reports.summary_text import summary_text
     from dx12lab.reports.text import as_plain, json_text, paragraph
 
     if request is None and (pool is not None or max_heaps is not None):
         raise click.UsageError("--pool and --max-heaps describe a request: add --request SIZE.")
-    state = snapshot(open_file(file), at)
+    capture = open_file(file)
+    state = snapshot(capture, at)
+    if findings := describe_findings(capture):
+        warn(f"{file}: {findings}")
     totals, waste = summary(state, owners=owners), fragmentation(state, alignment=alignment)
     failure = None
     if request is not None:

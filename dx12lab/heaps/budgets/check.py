@@ -144,6 +144,8 @@ def _result(capture: xr.Dataset, baseline: xr.Dataset | None, rule: Rule, key: s
         over = f", so that is {format_bytes(value - limit)} over" if value > limit > 0 else ""
         message += f"; the limit is {format_bytes(limit)}{over}."
     if value <= limit:
+        if doubt := scope.doubt(figure):
+            return _Result(f"{message} But that is a guess. {doubt}")
         return _Result(message, "passed", value, event)
     holders = scope.holders(figure, event)
     if is_growth:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from dx12lab.heaps.fragmentation import fragmentation
 from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns
+from dx12lab.heaps.history import ONLY_REQUESTS, only_requests
 from dx12lab.heaps.labels import heap_labels
 from dx12lab.heaps.owners import UNNAMED, matches
 from dx12lab.heaps.ranges import placed_ranges
@@ -31,7 +32,9 @@ class Scope:
         self._has_map = is_recorded(capture, "map")
         if not self._has_map and rule.filters.keys() & {"match", "pool"}:
             raise self._unanswerable(NO_MAP)
-        if "Left out" in capture.attrs.get("notices", ""):
+        if self._has_map and only_requests(capture):
+            raise self._unanswerable(ONLY_REQUESTS)
+        if capture.attrs.get("incomplete"):
             raise self._unanswerable("A dump of the series is cut short, damaged or has no map.")
         segment, segments = segment_columns(capture)
         pools = pools_of(capture, segment)
@@ -73,6 +76,13 @@ class Scope:
             stated = segment_columns(self.capture)[1][f"stated_{name}_bytes"]
             mapped = np.maximum(mapped, stated[self._segments].clip(0).sum())
         return mapped[self.events]
+
+    def doubt(self, figure: str) -> str:
+        """Why a figure that is within its limit may yet be too low; empty if it is exact."""
+        guessed = self.capture.get("heap_estimated")
+        if figure == "allocated" or guessed is None or not guessed.values[self._heaps].any():
+            return ""
+        return "The sizes of heaps are not recorded: add a heap_size column."
 
     def holders(self, figure: str, event: int) -> pd.Series:
         """Bytes by name at an event: of resources, or for fragmentation, stranded in heaps."""

@@ -23,7 +23,7 @@ from dx12lab.model.rows import Integers, positions, take
 
 HAZARD_KINDS = (
     *("inactive", "lost_memory", "missing_barrier", "early_initialisation"),
-    *("uninitialised", "undefined_read", "does_not_fit", "overlapping_copy"),
+    *("uninitialised", "undefined_read", "does_not_fit", "overlapping_copy", "released"),
 )
 _KIND_OF = {
     state.INACTIVE: "inactive",
@@ -43,7 +43,7 @@ def find_hazards(capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts
     """Columns of positions and text, in order of event."""
     copies = _overlapping_copies(capture, overlaps, steps)
     uses = _faulty_uses(capture, overlaps, steps, verdicts, explained=copies["event"])
-    parts = (_misfits(capture), copies, uses)
+    parts = (_misfits(capture), copies, uses, _uses_after_release(capture))
     rows = {name: np.concatenate([part[name] for part in parts]) for name in uses}
     order = np.argsort(rows["event"], kind="stable")
     return {name: column[order] for name, column in rows.items()}
@@ -194,6 +194,22 @@ def _overlapping_copies(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -
         other_placement=old,
         size=size,
     )
+
+
+def _uses_after_release(capture: xr.Dataset) -> Rows:
+    """These have no row in `access`. A barrier may name a released resource as the one before."""
+    if "finding" not in capture.dims:
+        return _rows("released", [])
+    event = capture["finding_event"].values
+    resource = positions(capture, "resource", capture["finding_resource"])
+    barriers = capture["access_event"].values[capture["access_kind"].values == "barrier"]
+    late = capture["finding_rule"].values == "use_after_release"
+    late &= (resource >= 0) & ~np.isin(event, barriers) & ("snapshot_of" not in capture.attrs)
+    messages = [
+        f"{name} is used after its release. Keep it until the GPU has finished with it."
+        for name in resource_labels(capture, resource[late])
+    ]
+    return _rows("released", messages, event=event[late], resource=resource[late])
 
 
 def _misfits(capture: xr.Dataset) -> Rows:

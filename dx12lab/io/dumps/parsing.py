@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ _BLOCK_OF_A_POOL = re.compile(r'"\d+": \{|"Type": "(?:BUFFER|TEXTURE|IMAGE)')
 # Where the dump's part of a line starts: at a key, or at a bracket with nothing after it.
 _DUMP_LINE = re.compile(r'(?:\{\s*)?"[\w \\/+-]{1,60}"\s*:|(?<![^\s:|>)\]])[{}\]],?\s*$')
 _QUOTED_DUMP = re.compile(r'\\"(?:General|Total|TotalBytes)\\"(?:[^"\\\n]|\\.)*+')
+_LONGEST_PREFIX = 400
 _JSON = json.JSONDecoder(strict=False)
 
 
@@ -46,9 +47,9 @@ def find_dumps(file: Source) -> list[Found]:
         if whole := _whole_file(file):
             return [Found(whole, 1)]
         found, faults = [], []
-        for text, line in _stretches(file):
+        for text, line, prefix in _stretches(file):
             try:
-                found.append(Found(_first_dump(file, text, line), line))
+                found.append(Found(_first_dump(file, text, line, prefix), line))
             except InputError as fault:
                 faults.append((line, fault))
     except RecursionError:
@@ -56,7 +57,7 @@ def find_dumps(file: Source) -> list[Found]:
     if not found:
         raise faults[0][1]
     for line, error in faults:
-        file.notice(f"Left out the dump at line {line:,}. {error.problem} at {error.place}.")
+        file.leave_out(f"Left out the dump at line {line:,}. {error.problem} at {error.place}.")
     return found
 
 
@@ -82,8 +83,8 @@ def _whole_file(file: Source) -> Dump | None:
     return dump
 
 
-def _stretches(file: Source) -> Iterator[tuple[str, int]]:
-    """The text from the first key of each dump up to the next dump, and its first line."""
+def _stretches(file: Source) -> Iterator[tuple[str, int, str]]:
+    """From the first key of each dump up to the next: the text, its line, and that line's start."""
     # A wide string written into a narrow log has a NUL after each character.
     text = file.text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     text = _QUOTED_DUMP.sub(_unquoted, text)
@@ -95,11 +96,12 @@ def _stretches(file: Source) -> Iterator[tuple[str, int]]:
         )
     starts = [match.start() for match in pattern.finditer(text)]
     if text.find('"Suballocations"', 0, starts[0]) >= 0:
-        file.notice("Left out the end of a dump whose start is missing.")
+        file.leave_out("Left out the end of a dump whose start is missing.")
     line, previous = 1, 0
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         line, previous = line + text.count("\n", previous, start), start
-        yield text[start:end], line
+        before = text[max(start - _LONGEST_PREFIX, 0) : start]
+        yield text[start:end], line, before.rpartition("\n")[2].rstrip(" \t{\ufeff")
 
 
 def _unquoted(string: re.Match[str]) -> str:
@@ -109,11 +111,10 @@ def _unquoted(string: re.Match[str]) -> str:
     return string[0]
 
 
-def _first_dump(file: Source, text: str, line: int) -> Dump:
+def _first_dump(file: Source, text: str, line: int, prefix: str) -> Dump:
     faults = []
-    for lines in (_as_written, _without_prefixes):
-        candidate, numbers = lines(text)
-        candidate, repairs = repaired("{" + candidate)
+    for reading, numbers in _readings(text, prefix):
+        candidate, repairs = repaired("{" + reading)
         try:
             document, end = _JSON.raw_decode(candidate)
         except json.JSONDecodeError as error:
@@ -142,11 +143,16 @@ def _first_dump(file: Source, text: str, line: int) -> Dump:
     )
 
 
-def _as_written(text: str) -> tuple[str, range | list[int]]:
-    return text, range(text.count("\n") + 1)
+def _readings(text: str, prefix: str) -> Iterator[tuple[str, Sequence[int]]]:
+    """What the dump may be, from the plainest guess on, with the numbers of the lines used."""
+    yield text, range(text.count("\n") + 1)
+    yield _dump_lines(text)
+    if prefix:  # that of its first line, with other times and counters on the others
+        words = [re.escape(word) for word in re.split(r"[\d ]+", prefix)]
+        yield _dump_lines(re.sub(r"\n" + r"[\d ]++".join(words), "\n", text))
 
 
-def _without_prefixes(text: str) -> tuple[str, range | list[int]]:
+def _dump_lines(text: str) -> tuple[str, list[int]]:
     """The dump's part of each line that has one, and the numbers of those lines."""
     first, *lines = text.split("\n")
     kept = {0: first}

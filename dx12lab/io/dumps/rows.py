@@ -35,6 +35,11 @@ _STATED = ("heap_count", "heap_bytes", "allocation_count", "allocation_bytes")
 
 def capture_of(file: Source, layout: Layout, gpu: object) -> xr.Dataset:
     segments = layout.segments or [SegmentRow("all", "unknown", layout.totals)]
+    if layout.pools is None and max(segment.totals[1] for segment in segments) < 0:
+        raise file.error(
+            "The dump has neither totals nor a map",
+            remedy="Save all that BuildStatsString returns.",
+        )
     tables = {"segment": _segments(file, segments)}
     if layout.pools is not None:
         tables["pool"] = _pools(file, layout.pools, [segment.name for segment in segments])

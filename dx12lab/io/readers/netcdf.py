@@ -105,7 +105,7 @@ def _check_contents(file: Source, stored: Any) -> None:
             "This netCDF or HDF5 file was not written by dx12lab",
             remedy="Open it with xarray.open_dataset.",
         )
-    total = 0
+    whole = []
     for name in stored:
         is_link = not isinstance(stored.get(name, getlink=True), h5py.HardLink)
         array = None if is_link else stored[name]
@@ -113,8 +113,13 @@ def _check_contents(file: Source, stored: Any) -> None:
             raise file.error(f"{name} is not stored in the file itself", remedy="Save it again.")
         check_limit("rows", max(array.shape, default=0), f"The length of {name}", source=file.name)
         if not (array.ndim == 2 and name in ("min_mip", "region_used")):
-            total += array.nbytes
+            whole.append(array)
+    total = sum(array.nbytes for array in whole)
     check_limit("decompressed_size", total, "Its content", source=file.name)
+    # The index of chunks has no checksum, and a chunk that it has lost would read as zeros.
+    for array in whole:
+        for chunk in array.iter_chunks() if array.compression and array.size else ():
+            array.id.read_direct_chunk(tuple(side.start for side in chunk))
 
 
 def _check_version(file: Source, attrs: Mapping[str, Any]) -> None:

@@ -69,9 +69,11 @@ def read(file: Source) -> xr.Dataset:
 
 def _placed_rows(table: CsvTable, offset: Integers, size: Integers) -> Mask:
     """Rows that are allocations; the others declare a heap."""
+    table.refuse_minus_one("offset", offset)
+    table.refuse_minus_one("size", size)
     remedy = "Give both, or neither to declare an empty heap. Remove any row of totals."
     for column, values, other in (("offset", offset, size), ("size", size, offset)):
-        table.refuse((values < 0) & (other >= 0), column, "is missing or negative", remedy)
+        table.refuse((values < 0) & (other >= 0), column, "is missing", remedy)
     return size >= 0
 
 
@@ -85,6 +87,7 @@ def _heaps(table: CsvTable, end: Integers) -> tuple[Integers, dict[str, Any]]:
     heap = distinct(distinct(pool)[0] * len(keys) + key_code)[0]
     first = np.unique(heap, return_index=True)[1]
     given = table.sizes("heap_size")
+    table.refuse_minus_one("heap_size", given)
     size, reach = np.full(len(first), -1), np.zeros(len(first), np.int64)
     np.maximum.at(size, heap, given)
     np.maximum.at(reach, heap, end)
@@ -110,8 +113,6 @@ def _heaps(table: CsvTable, end: Integers) -> tuple[Integers, dict[str, Any]]:
         "size": np.where(size < 0, reach, size),
         "segment": 0,
     }
-    if columns["size"].sum(dtype=np.float64) > MAX_BYTES:
-        raise table.file.error("The heaps add up to over 2**62 bytes", remedy="Check their sizes.")
     return heap, columns | ({"estimated": size < 0} if (size < 0).any() else {})
 
 
@@ -126,7 +127,9 @@ def _fill_pools(pool: NDArray[Any], key: Integers, count: int) -> NDArray[Any]:
 
 
 def _lifetimes(table: CsvTable, placed: Mask) -> tuple[Integers, Integers, int]:
-    start, stop = table.integers("start", blank=0), table.integers("stop")
+    start, stop = table.integers("start"), table.integers("stop")
+    table.refuse_minus_one("start", start)
+    start = start.clip(0)
     bad = placed & (stop >= 0) & (stop < start)
     table.refuse(bad, "stop", "is before the start", "Leave it blank for a survivor.")
     # `stop` is the first event without the row, so the history ends just before the last stop,

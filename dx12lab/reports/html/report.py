@@ -14,12 +14,13 @@ from bokeh.models import ColumnDataSource, Range1d, Span
 from bokeh.util.paths import static_path
 
 from dx12lab._errors import InputError
+from dx12lab.heaps.diff_schema import DIFF
 from dx12lab.heaps.owners import Owners
 from dx12lab.heaps.snapshot import Moment
 from dx12lab.io.atomic import replacing
 from dx12lab.io.csv_export import csv_text
 from dx12lab.model.rows import is_recorded
-from dx12lab.model.validation import require
+from dx12lab.model.validation import require, shape_problems
 from dx12lab.plots import theme
 from dx12lab.plots.data_table import shown
 from dx12lab.plots.heap_map import HeapMapPlot
@@ -100,6 +101,8 @@ def report_html(
 def _page(data: Any, mask: pages.Masker, at: Moment, owners: Owners | None) -> pages.Page:
     kind = data.attrs.get("dx12lab_kind") if isinstance(data, xr.Dataset) else type(data).__name__
     if kind == "diff":
+        if problem := next(shape_problems(data, DIFF), None):
+            raise InputError(f"This diff is damaged: {problem}", remedy="Make it again.")
         return pages.diff_page(data, mask)
     if kind == "run":
         return pages.run_page(require(data, "run", thorough=True), mask)

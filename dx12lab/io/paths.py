@@ -1,0 +1,49 @@
+"""Paths as users give them. Path's own tests raise on a name that is too long or forbidden."""
+
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113
+
+import os
+from pathlib import Path
+
+from dx12lab._errors import InputError
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ expanded, unless it only starts a name, as in Excel's ~$heaps.csv."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A path is needed here, not a {type(path).__name__}")
+    if not os.fspath(path):  # which Path would take for the current folder
+        raise InputError("The path is empty", remedy="Check the variable that it came from.")
+    return Path(os.path.expanduser(path))
+
+
+def is_folder(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and os.path.isdir(as_path(path))
+
+
+def is_file(path: Path) -> bool:
+    return os.path.isfile(path)
+
+
+def exists(path: Path) -> bool:
+    return os.path.exists(path)
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"The folder cannot be made ({error.strerror})",
+            source=os.fspath(folder),
+            remedy="Choose a folder that you may write to.",
+        ) from None
+
+
+def check_spared(output: str | os.PathLike[str], *inputs: str | None) -> None:
+    """Refuse to write over a file that is being read."""
+    for each in inputs:
+        if each and os.path.realpath(as_path(each)) == os.path.realpath(as_path(output)):
+            raise InputError(
+                "The output would replace it", source=each, remedy="Choose another name."
+            )
