@@ -26,7 +26,12 @@ def copy_tutorials(folder: Path) -> tuple[list[str], list[str]]:
 
 def notebook_for(file: Path, folder: Path, cells: list[str]) -> Path:
     """A notebook of these code cells, named after `file`. One made earlier is used again."""
-    code = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    code: dict[str, object] = {
+        "cell_type": "code",
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook = {
         "cells": [code | {"id": f"cell-{at}", "source": cell} for at, cell in enumerate(cells)],

@@ -199,6 +199,8 @@ def _heaps(sides: list[_Side], pairs: Pairs) -> Columns:
     fields["name"] = [heap_labels(side.state) for side in sides]
     fields["segment"] = [side.row["heap_segment"] for side in sides]
     columns |= {field: _latest(sides, "heap", values, count) for field, values in fields.items()}
+    # Guessed sizes may differ, and the heap must hold the placements of both sides.
+    np.maximum.at(columns["size"], sides[0].row["heap"], sides[0]["heap_size"])
     for name, side in zip(SIDES, sides, strict=True):
         columns[f"occupied_{name}"] = side.spread("heap", side.occupied, count, 0)
         address = side["heap_address"]
@@ -322,7 +324,13 @@ def diff_verdict(result: xr.Dataset) -> str:
         _segment_sentence(result, segment)
         for segment in order
         if segment in result["part_segment"].values
-    ] or ["No growth."]
+    ]
+    tiled = int(result["total_address_space_growth"] - result["total_heap_bytes_growth"])
+    sentences = sentences or ["No change in heaps." if tiled else "No growth."]
+    if tiled:
+        sentences.append(
+            f"Reserved resources: {format_bytes(tiled, signed=True)} of address space."
+        )
     if not is_recorded(result, "map"):
         return " ".join([*sentences, "A side has totals only, so no resources were compared."])
     counts = [

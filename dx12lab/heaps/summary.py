@@ -7,6 +7,7 @@ import xarray as xr
 
 from dx12lab._units import KIB, counted, format_bytes
 from dx12lab.heaps.groups import NO_MAP, Groups, group_by, pools_of, segment_columns, segment_title
+from dx12lab.heaps.history import ONLY_REQUESTS
 from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.snapshot import last_state
@@ -193,6 +194,8 @@ def summary_verdict(result: xr.Dataset) -> str:
     if count := int(result["unplaced_count"]):
         total = format_bytes(result["unplaced_bytes"])
         sentences.append(f"{counted(count, 'request')} of {total} had no place.")
+        if not rows:
+            sentences = [ONLY_REQUESTS, f"Live: {counted(count, 'request')} of {total}."]
     if not is_recorded(result, "map"):
         sentences.append(NO_MAP)
     return " ".join(filter(None, sentences))

@@ -67,7 +67,7 @@ def match_states(before: xr.Dataset, after: xr.Dataset) -> Matches:
     """Pair two one-event Captures, allowing for resources that were resized or renamed."""
     states = _States(before, after)
     heaps, resources = states.pairs("heap"), states.pairs("resource")
-    heap = states.codes("heap", ("size", "kind", "type", "pool"))
+    heap = joint(states.codes("heap", ("kind", "type", "pool")), states.heap_sizes())
     by_id = _ids_are_shared(before, after)
     if by_id:
         resources.pair_in_order(states.ids("resource"), "id")
@@ -140,6 +140,14 @@ class _States:
         """A committed heap's key is only that of its resource, which is matched with more care."""
         keyed = self.has("heap_key") & (self.values("heap_kind") != "committed")
         return np.where(keyed, self.codes("heap", ["key"]), -1)
+
+    def heap_sizes(self) -> Integers:
+        """A size that was guessed from a heap's contents says nothing of which heap it is."""
+        sizes = [
+            np.where(state.get("heap_estimated", False), -1, state["heap_size"])
+            for state in self.both
+        ]
+        return distinct(np.concatenate(sizes))[0]
 
     def ids(self, table: str) -> Integers:
         return distinct(self.values(table))[0]

@@ -97,3 +97,8 @@ def test_a_converted_placement_csv_keeps_names_and_heaps():
     assert back["resource_name"].values.tolist() == ["a", "b"]
     assert back["heap_size"].values.tolist() == [64 * MIB, 8 * MIB]
     assert back["placement_offset"].values.tolist() == [0, 2 * MIB]
+
+
+def test_a_dump_without_a_map_makes_no_placement_csv(folder):
+    (folder / "totals.json").write_text(dump_text([block(MIB)], detailed=False))
+    assert "totals.json: It lists no heaps" in run("convert", "totals.json", "out.csv").stderr

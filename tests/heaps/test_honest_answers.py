@@ -27,6 +27,7 @@ def test_requests_without_heaps_pass_no_budget_and_no_aliasing_check():
     requests = loaded("id,lower,upper,size\na,0,3,100\nb,2,5,200\n")
     assert status(requests, max=1) == "unanswered"
     assert dx12lab.aliasing(requests).attrs["status"] == "not_recorded"
+    assert dx12lab.summary(requests).verdict.startswith("These are requests")
 
 
 def test_guessed_heap_sizes_can_fail_a_limit_but_not_pass_it():
@@ -71,3 +72,16 @@ def test_other_findings_are_in_the_verdict():
 def test_heaps_of_one_name_in_two_pools_are_told_apart():
     capture = loaded("pool,heap,offset,size\nA,0,0,8\nB,0,0,8\n")
     assert heap_labels(capture).tolist() == ["A/0", "B/0"]
+
+
+def test_a_heap_whose_size_is_guessed_is_the_same_heap_when_it_fills():
+    table = "heap,offset,size,name\nh,0,10,a\n"
+    result = dx12lab.diff(loaded(f"{table}h,10,5,b\n"), loaded(table))
+    assert result["resource_change"].values.tolist() == ["removed", "unchanged"]
+    assert (result["heap_change"].item(), result["heap_size"].item()) == ("kept", 15)
+
+
+def test_growth_in_address_space_alone_is_told():
+    tiled = {"op": "reserved", "id": "r", "size": 128 * MIB}
+    result = dx12lab.diff(loaded(log_text(HEAP)), loaded(log_text(HEAP, tiled)))
+    assert result.verdict.startswith("No change in heaps. Reserved resources: +128 MiB")

@@ -1,6 +1,6 @@
 import click
 
-from dx12lab._errors import warn
+from dx12lab._errors import InputError, warn
 from dx12lab.cli.options import Opener, json_option, reads_files
 
 _NETCDF = (".nc", ".nc4", ".netcdf")
@@ -33,6 +33,8 @@ def command(open_file: Opener, file: str, output: str, name: str | None, as_json
         raise click.UsageError("--table needs an OUTPUT that ends in .csv.")
     is_placement_csv = suffix == ".csv" and not name
     data = open_file(file, "capture" if is_placement_csv else "Dataset")
+    if is_placement_csv and not data.sizes["heap"]:
+        raise InputError("It lists no heaps", remedy="Choose a --table, or convert to a folder.")
     written = {target / f"{each}.csv": each for each in table_names(data)}
     written = {target: name or ""} if suffix else written
     for path in written:
