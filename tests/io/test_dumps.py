@@ -258,8 +258,18 @@ def test_mutated_dumps_load_or_are_refused(path, data):
     assert dx12lab.validate(capture) == []
 
 
-@pytest.mark.parametrize("prefix", ["2024-01-01T00:00:{}Z,INFO,", "t{}=", '"thread {}": '])
-def test_a_prefix_may_end_in_anything(prefix):
+@pytest.mark.parametrize(
+    "style",
+    [
+        "2024-01-01T00:00:{0}Z,INFO,{1}",
+        "t{0}={1}",
+        '"thread {0}": {1}',
+        "I {0}: {1} (gpu.cpp:{0})",
+        "\x1b[32m[{0}] {1}\x1b[0m",
+    ],
+)
+def test_whatever_a_logger_puts_round_each_line(style):
     lines = dump_text([block(64 * MIB, (0, MIB, "a"))]).split("\n")
-    capture = loaded("".join(f"{prefix.format(at)}{line}\n" for at, line in enumerate(lines)))
+    capture = loaded("".join(f"{style.format(*line)}\n" for line in enumerate(lines)))
     assert capture["resource_name"].values.tolist() == ["a"]
+    assert capture["segment_stated_allocation_bytes"].item() == MIB

@@ -28,6 +28,8 @@ _BLOCK_OF_A_POOL = re.compile(r'"\d+": \{|"Type": "(?:BUFFER|TEXTURE|IMAGE)')
 # Where the dump's part of a line starts: at a key, or at a bracket with nothing after it.
 _DUMP_LINE = re.compile(r'(?:\{\s*)?"[\w \\/+-]{1,60}"\s*:|(?<![^\s:|>)\]])[{}\]],?\s*$')
 _QUOTED_DUMP = re.compile(r'\\"(?:General|Total|TotalBytes)\\"(?:[^"\\\n]|\\.)*+')
+_SUFFIX = re.compile(r'"\w+": (?:\{|\d+,)[ \t]*([^\s\d"].{0,400})\n')
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LONGEST_PREFIX = 400
 _JSON = json.JSONDecoder(strict=False)
 
@@ -87,7 +89,7 @@ def _stretches(file: Source) -> Iterator[tuple[str, int, str]]:
     """From the first key of each dump up to the next: the text, its line, and that line's start."""
     # A wide string written into a narrow log has a NUL after each character.
     text = file.text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    text = _QUOTED_DUMP.sub(_unquoted, text)
+    text = _QUOTED_DUMP.sub(_unquoted, _COLOUR.sub("", text))
     pattern = next((start for start in _STARTS if start.search(text)), None)
     if pattern is None or (pattern is _STARTS[-1] and _BLOCK_OF_A_POOL.search(text)):
         raise file.error(
@@ -147,9 +149,14 @@ def _readings(text: str, prefix: str) -> Iterator[tuple[str, Sequence[int]]]:
     """What the dump may be, from the plainest guess on, with the numbers of the lines used."""
     yield text, range(text.count("\n") + 1)
     yield _dump_lines(text)
-    if prefix:  # that of its first line, with other times and counters on the others
-        words = [re.escape(word) for word in re.split(r"[\d ]+", prefix)]
-        yield _dump_lines(re.sub(r"\n" + r"[\d ]++".join(words), "\n", text))
+    # The first line shows what the logger puts round each, but for its times and counters.
+    suffix = _SUFFIX.match(text)
+    text = re.sub(r"\n" + _like(prefix), "\n", text)
+    yield _dump_lines(re.sub(_like(suffix[1]) + "(?m:$)", "", text) if suffix else text)
+
+
+def _like(text: str) -> str:
+    return r"[\d ]++".join(re.escape(word) for word in re.split(r"[\d ]+", text))
 
 
 def _dump_lines(text: str) -> tuple[str, list[int]]:
