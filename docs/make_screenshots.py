@@ -19,7 +19,7 @@ BLOCK = re.compile(r"```python\n(.*?)```(?:\s*!\[[^\]]*\]\((images/[^)]+)\))?", 
 
 def shrink(path: Path) -> None:
     with Image.open(path) as image:
-        small = image.convert("RGB").quantize(256, dither=Image.Dither.NONE)
+        small = image.convert("RGB")
     small.save(path, optimize=True)
     print(path.name)
 

@@ -1,16 +1,18 @@
-"""How numba kernels are compiled. Import this only from modules that hold kernels."""
+"""How numba kernels are compiled. Import this only from modules that hold kernels.
 
-import threading
+No kernel uses `parallel=True`: numba's fallback threading layer aborts the process when two
+threads enter it at once. Work is spread by calling serial kernels from several threads.
+"""
+
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Hold this around every call of a parallel kernel: numba's fallback threading layer
-# aborts the process when two threads enter it at once.
-PARALLEL_LOCK = threading.RLock()
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -18,8 +20,19 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     def compile_lazily(function: Function) -> Function:
         try:
-            return numba.njit(nogil=True, cache=True, **options)(function)
+            compiled = numba.njit(nogil=True, cache=True, **options)(function)
         except RuntimeError:  # a read-only install and no writable home
             return numba.njit(nogil=True, **options)(function)
+        # numba watches only the kernel's own file, and would run stale code from its neighbours.
+        index = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
+        if index is not None:
+            index._source_stamp = _digest(Path(function.__code__.co_filename).parent)
+        return compiled
 
     return compile_lazily
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()

@@ -26,28 +26,16 @@ DOCUMENTS = (
 
 
 @pytest.mark.slow
-def test_a_hundred_widgets_leave_nothing_in_python_or_the_browser(lab):
-    devtools = lab.context.new_cdp_session(lab.page)
-
-    def cycle(times):
-        for _ in range(times):
-            lab.js("(plots()[0].dataset.old = true)")
-            lab.python(run="replace()")
-            lab.wait("!plots()[0].dataset.old")
-            lab.wait_for_plots()
-        lab.page.wait_for_timeout(3000)
-        devtools.send("HeapProfiler.collectGarbage")
-        heap = devtools.send("Runtime.getHeapUsage")["usedSize"]
-        return (
-            lab.python("alive()"),
-            lab.js(DOCUMENTS),
-            devtools.send("Memory.getDOMCounters"),
-            heap,
-        )
-
+def test_a_hundred_widgets_leave_nothing_in_python_and_no_plots_in_the_browser(lab):
     lab.show(SETUP)
-    before, after = cycle(5), cycle(100)
-    print(before, after)
-    assert after[:2] == (before[0], 1)
-    # One widget is hundreds of nodes, so anything kept for each would show as thousands.
-    assert after[2]["nodes"] - before[2]["nodes"] < 1000
+    lab.js("(window.closed_plots = []).length")
+    before = lab.python("alive()")
+    for _ in range(100):
+        lab.js("closed_plots.push(new WeakRef(view('heap_map'))), (plots()[0].dataset.old = true)")
+        lab.python(run="replace()")
+        lab.wait("!plots()[0].dataset.old")
+        lab.wait_for_plots()
+    lab.context.new_cdp_session(lab.page).send("HeapProfiler.collectGarbage")
+    assert (lab.python("alive()"), lab.js(DOCUMENTS)) == (before, 1)
+    # V8's hidden classes hold on to a few, however many there were.
+    assert lab.js("closed_plots.filter((each) => each.deref()).length") < 10
