@@ -90,10 +90,15 @@ class Source:
 
     def check_nesting(self) -> None:
         """Refuse JSON that starts too deep. Further on, each parser's own limit holds."""
-        if self.head_text.lstrip().startswith(("{", "[[[")):
-            brackets = re.findall(r"[][{}]", _JSON_STRING.sub("", self.head_text))
-            depth = max(accumulate(1 if each in "[{" else -1 for each in brackets), default=0)
-            check_limit("nesting", depth, "It is nested too deeply, and", source=self.name)
+        if not self.head_text.lstrip().startswith(("{", "[[[")):
+            return
+        marks = re.findall(r"[][{}\n]", _JSON_STRING.sub("", self.head_text))
+        depths = list(accumulate((mark in "[{") - (mark in "]}") for mark in marks))
+        try:
+            check_limit("nesting", max(depths), "It is nested too deeply, and")
+        except InputError as error:
+            line = marks[: depths.index(max(depths))].count("\n") + 1
+            raise self.error(error.problem, place=f"line {line}", remedy=error.remedy) from None
 
     def error(self, problem: str, *, place: str = "", remedy: str = "") -> InputError:
         """The error to raise for this file."""

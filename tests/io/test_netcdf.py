@@ -138,3 +138,14 @@ def test_an_attribute_of_another_type_is_refused(tmp_path):
         file.attrs["not_recorded"] = 5
     with pytest.raises(InputError, match="not_recorded must be text"):
         dx12lab.load(tmp_path / "a.nc")
+
+
+def test_lazy_frames_that_the_index_has_lost_are_refused(tmp_path):
+    dx12lab.save(dx12lab.example("plane"), tmp_path / "a.nc")
+    with h5py.File(tmp_path / "a.nc") as file:
+        address = file["min_mip"].id.get_chunk_info(0).byte_offset.to_bytes(8, "little")
+    damaged = bytearray((tmp_path / "a.nc").read_bytes())
+    node = re.search(b"TREE\x01.{51}" + re.escape(address), damaged, re.DOTALL)
+    damaged[node.start() + 6] = 0
+    with pytest.raises(InputError, match="part of min_mip is missing"):
+        dx12lab.load(io.BytesIO(damaged))

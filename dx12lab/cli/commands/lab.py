@@ -7,6 +7,7 @@ import click
 
 from dx12lab.cli.course import FIRST_NOTEBOOK, copy_tutorials, notebook_for
 from dx12lab.cli.options import Opener, reads_files
+from dx12lab.io.paths import as_path
 
 
 @click.command()
@@ -41,7 +42,7 @@ def _cells(file: str, data: Any) -> list[str]:
 
     given = click.get_current_context().params
     options = [f", {key}={given[key]!r}" for key in ("format", "columns", "encoding") if given[key]]
-    path = os.fspath(Path(file).expanduser().resolve())
+    path = os.fspath(as_path(file).resolve())
     views = [f"dx12lab.{name}(data)" for name in views_for(data)] or ["data"]
     opening = f"import dx12lab\n\ndata = dx12lab.load({path!r}{''.join(options)})\n"
     return [opening + views[0], *views[1:]]

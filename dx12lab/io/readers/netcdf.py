@@ -114,12 +114,18 @@ def _check_contents(file: Source, stored: Any) -> None:
         check_limit("rows", max(array.shape, default=0), f"The length of {name}", source=file.name)
         if not (array.ndim == 2 and name in ("min_mip", "region_used")):
             whole.append(array)
+        elif array.compression and array.id.get_num_chunks() < _chunk_count(array):
+            raise OSError(f"part of {name} is missing")
     total = sum(array.nbytes for array in whole)
     check_limit("decompressed_size", total, "Its content", source=file.name)
     # The index of chunks has no checksum, and a chunk that it has lost would read as zeros.
     for array in whole:
         for chunk in array.iter_chunks() if array.compression and array.size else ():
             array.id.read_direct_chunk(tuple(side.start for side in chunk))
+
+
+def _chunk_count(array: Any) -> int:
+    return math.prod(-(-side // step) for side, step in zip(array.shape, array.chunks, strict=True))
 
 
 def _check_version(file: Source, attrs: Mapping[str, Any]) -> None:
