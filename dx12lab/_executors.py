@@ -32,7 +32,8 @@ def run_jobs(
                 f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}"
             )
         batches = [[index] for index in range(len(jobs))]
-        run, finished, options = _run_batch, as_completed, {}
+        run: Callable[..., list[Any]] = _run_batch
+        finished, options = as_completed, {}
         if hasattr(executor, "scatter"):
             import distributed
 

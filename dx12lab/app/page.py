@@ -107,7 +107,7 @@ class Page(View):
         with self._working(f"Reading {name}"):
             data = read()
             attrs = getattr(data, "attrs", {})
-            makers = {
+            makers: dict[str, Callable[[], Any]] = {
                 _TITLES[view]: partial(getattr(dx12lab, view), data) for view in views_for(data)
             }
             if not makers:

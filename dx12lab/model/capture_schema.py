@@ -258,7 +258,7 @@ def _fingerprint(capture: xr.Dataset) -> str:
     """From the content, so that reading one file twice gives one lineage."""
     digest = hashlib.sha256()
     for name in ("resource_size", "resource_start", "placement_heap", "placement_offset"):
-        digest.update(np.ascontiguousarray(capture[name].values))
+        digest.update(np.ascontiguousarray(capture[name].values).data)
     for name in ("resource_name", "resource_key"):
         digest.update("\0".join(capture[name].values.tolist()).encode(errors="replace"))
     return digest.hexdigest()[:16]

@@ -33,7 +33,7 @@ def table(data: xr.Dataset, name: str) -> pd.DataFrame:
         columns[column] = (
             _flag_words(variable) if "flag_masks" in variable.attrs else variable.values
         )
-        target = variable.attrs.get("refers_to")
+        target = variable.attrs.get("refers_to", "")
         if target != name and f"{target}_name" in data and f"{name}_{column}_name" not in data:
             at = positions(data, target, variable.values)
             columns[f"{column}_name"] = take(data[f"{target}_name"].values, at, "")

@@ -79,7 +79,9 @@ class SweepPlot:
         self, result: xr.Dataset, figure: str, option: str, compare: str, at: Mapping[str, int]
     ) -> None:
         """A line for each value of `compare`, if any; the one at `at` is the thick one."""
-        lines = [{**at, compare: n} for n in range(result.sizes[compare])] if compare else [at]
+        lines = [at]
+        if compare:
+            lines = [{**at, compare: n} for n in range(result.sizes[compare])]
         self._points = points = point_columns(result, figure, option, lines)
         by_line = {name: points[name].reshape(len(lines), -1) for name in ("x", "y", "colour")}
         self._sources["lines"].data = {

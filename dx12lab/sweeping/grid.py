@@ -10,6 +10,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._units import parse_size
+from dx12lab.model.arrays import plain
 
 NONE_IS = "none_is"  # the attribute of a coordinate in which -1 stands for None
 _SIZE_WORDS = {"bytes", "size", "budget", "threshold", "alignment", "bandwidth"}
@@ -40,7 +41,7 @@ def _axis(name: str, given: Any) -> Axis:
     if isinstance(given, Mapping):
         values, labels = list(given.values()), _texts(given)
     else:
-        values = [each.item() if getattr(each, "shape", None) == () else each for each in given]
+        values = [plain(each) for each in given]
         labels = _labels(name, values, attrs)
     if not values:
         raise InputError(f"over has no values for {name}")
@@ -60,7 +61,9 @@ def _labels(name: str, values: list[Any], attrs: dict[str, Any]) -> np.ndarray:
         except InputError:
             return _texts(values)
         unit = "bytes/s" if name == "bandwidth" else "bytes"
-    if not known or not all(isinstance(v, numbers.Real) and abs(v) < 2**63 for v in known):
+    if not known or not all(
+        isinstance(v, numbers.Real) and v < 2**63 and -v < 2**63 for v in known
+    ):
         return _texts(values)
     if len(known) < len(values):
         if min(known) < 0 or isinstance(known[0], bool):

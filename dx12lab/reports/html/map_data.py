@@ -134,7 +134,7 @@ def affordable_events(capture: xr.Dataset, most: int, *musts: int) -> list[int]:
         events = sorted({*np.linspace(0, last, min(most, last + 1)).astype(int).tolist(), *musts})
         start, stop = (capture[f"placement_{end}"].values for end in ("start", "stop"))
         seen = np.count_nonzero(np.searchsorted(events, start) < np.searchsorted(events, stop))
-        live = np.count_nonzero(live_at(capture, "placement", musts[0]))
+        live = int(live_at(capture, "placement", musts[0]).sum())
         work = min(live, MOST_BLOCKS) * len(events)
         if not most or (seen - live <= 2 * MOST_BLOCKS and work <= 100 * MOST_BLOCKS):
             return events

@@ -61,13 +61,13 @@ class Page:
     breakdowns: list[Listing] = field(default_factory=list)
 
 
-def _bytes(*fields: str) -> list[Column]:
+def _texts(*fields: str, shows: str = "text") -> list[Column]:
     """Columns from "field:Title"."""
-    return [Column(*each.split(":"), shows="bytes") for each in fields]  # type: ignore[misc]
+    return [Column(name, title, shows) for name, title in (each.split(":") for each in fields)]
 
 
-def _texts(*fields: str) -> list[Column]:
-    return [Column(*each.split(":")) for each in fields]  # type: ignore[arg-type]
+def _bytes(*fields: str) -> list[Column]:
+    return _texts(*fields, shows="bytes")
 
 
 def _footprint(capture: xr.Dataset) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def defragmentation_page(plan: xr.Dataset, mask: Masker) -> Page:
         Column("destination_offset", "Offset (bytes)", "number"),
     ]
     ids, source = plan["placement"].values, plan["placement_source"].values
-    stuck = plan["obstacle_resource"].values if "obstacle" in plan.dims else []
+    stuck: Any = plan["obstacle_resource"].values if "obstacle" in plan.dims else []
     states = [np.isin(plan["placement_resource"].values, stuck), np.isin(ids, source), source >= 0]
     legend = [
         LegendEntry("stays", theme.GREY),

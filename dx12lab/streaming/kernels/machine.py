@@ -30,7 +30,8 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start to bring an element of a contiguous array into the cache. Any index is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature.args[0], *arguments, ir.IntType(8))
+        values, at = arguments
+        address = _address(context, builder, signature.args[0], values, at, ir.IntType(8))
         # For writing, into every level of the cache, as data.
         hints = [ir.IntType(32)(value) for value in (1, 3, 1)]
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *hints)])
