@@ -73,7 +73,11 @@ def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
         owners: Name patterns, such as `{"Terrain": "*terrain*", "UI": ["hud*", "font*"]}`. The
             first match wins, in any letter case. By default, the first folder or word of a name.
     """
-    state = last_state(capture)
+    return summary_of_state(last_state(capture), owners)
+
+
+def summary_of_state(state: xr.Dataset, owners: Owners | None) -> xr.Dataset:
+    """For a caller that has just taken the `snapshot` itself."""
     heap_segment, segments = segment_columns(state)
     heap = positions(state, "heap", state["placement_heap"])
     resource = positions(state, "resource", state["placement_resource"])

@@ -8,13 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dx12lab._errors import InputError
+from dx12lab.io.paths import as_path, exists, is_file
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` when the block ends."""
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
+    target = Path(os.path.realpath(as_path(path)))
+    if exists(target) and not is_file(target):
         raise InputError("This is not a file", source=os.fspath(path), remedy="Give a file name.")
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:

@@ -5,13 +5,13 @@ import numbers
 import os
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import xarray as xr
 
 from dx12lab._errors import InputError, warn
 from dx12lab.io.growing_folder import GrowingFolder
 from dx12lab.io.growing_log import GrowingLog
+from dx12lab.io.paths import as_path
 
 
 def follow(
@@ -50,7 +50,7 @@ class Follower:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"A {type(path).__name__} cannot be followed", remedy="Pass a path.")
-        self.path = Path(path).expanduser().absolute()
+        self.path = as_path(path).absolute()
         if not self.path.parent.is_dir():
             raise InputError(
                 "Its folder does not exist", source=os.fspath(path), remedy="Check the path."

@@ -224,6 +224,7 @@ CAPTURE = Schema(
         "gpu": "Name of the adapter",
         "heap_tier": "D3D12_RESOURCE_HEAP_TIER",
         "segment_sizes": "Physical size of each segment, as JSON, where the source states it",
+        "incomplete": "In a series, set if a dump had to be left out",
         "not_recorded": "What the source cannot show, from: map, aliasing, lifetimes",
         "sampled": "1 if each event is a dump, so that changes between them were not seen",
         "simulated": "What was simulated or estimated, in words; absent from a recording",

@@ -61,9 +61,8 @@ def _labels(name: str, values: list[Any], attrs: dict[str, Any]) -> np.ndarray:
         except InputError:
             return _texts(values)
         unit = "bytes/s" if name == "bandwidth" else "bytes"
-    if not known or not all(
-        isinstance(v, numbers.Real) and v < 2**63 and -v < 2**63 for v in known
-    ):
+    is_numeric = all(isinstance(each, numbers.Real) for each in known)
+    if not known or not is_numeric or not all(abs(each) < 2**63 for each in known):
         return _texts(values)
     if len(known) < len(values):
         if min(known) < 0 or isinstance(known[0], bool):

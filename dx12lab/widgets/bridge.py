@@ -20,6 +20,12 @@ from dx12lab.widgets.scripted import Scripted, module
 _BROWSER: Any = object()  # the setter of changes that came from a view
 
 
+class _Serializer(Serializer):
+    def _encode_list(self, obj: list[Any]) -> Any:
+        # A column of names needs no encoding, and Bokeh's takes microseconds for each.
+        return obj if set(map(type, obj)) <= {str} else super()._encode_list(obj)
+
+
 class Bridge(Scripted):
     """Shows `root`. Figures that share a source or a range must be in one bridge.
 
@@ -86,7 +92,7 @@ class Bridge(Scripted):
         echoes = [event for event in self._events if event.setter is _BROWSER]
         events = echoes + [event for event in self._events if event.setter is not _BROWSER]
         self._events = []
-        serializer = Serializer(references=self._document.models.synced_references)
+        serializer = _Serializer(references=self._document.models.synced_references)
         fields, buffers = _message(serializer.encode(events), serializer.buffers)
         self._document.models.flush_synced(lambda model: not serializer.has_ref(model))
         self._sequence += 1

@@ -16,7 +16,7 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.heaps.groups import pools_of, segment_columns, segment_title
 from dx12lab.heaps.owners import Owners, matches
 from dx12lab.heaps.snapshot import Moment, find_event, snapshot
-from dx12lab.heaps.summary import summary
+from dx12lab.heaps.summary import summary_of_state
 from dx12lab.model.rows import Integers, Mask, is_recorded, positions
 from dx12lab.model.validation import require
 from dx12lab.plots.data_table import Column, RowTable
@@ -181,7 +181,7 @@ class HeapMap(View):
 
     def _show_event(self) -> None:
         state = snapshot(self.capture, self.event)
-        self._answer.text = summary(state, owners=self._owners).attrs["verdict"]
+        self._answer.text = summary_of_state(state, self._owners).attrs["verdict"]
         self._origin = describe(state)
         self._lay_out()
 

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import click
 
+from dx12lab.io.paths import as_path
+
 _NAME = "dx12lab_log.h"
 
 
@@ -23,7 +25,7 @@ def command(path: Path | None, output: Path | None) -> None:
     if target is None or str(target) == "-":
         click.echo(header, nl=False)
         return
-    target = target.expanduser()
+    target = as_path(target)
     target = target / _NAME if target.is_dir() else target
     with replacing(target) as temporary:
         temporary.write_bytes(header)
