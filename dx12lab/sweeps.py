@@ -84,7 +84,10 @@ def _check_options(function: Any, axes: Mapping[str, Axis], fixed: Mapping[str, 
         raise InputError(f"{min(both)} is both swept and fixed", remedy="Give it only once.")
     if "error" in axes:
         raise InputError("An option named error cannot be swept: that is a variable of the result")
-    signature = inspect.signature(function)
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # some compiled functions do not say what they take
+        return
     try:
         signature.bind(None, **dict.fromkeys(axes), **fixed)
     except TypeError as error:

@@ -1,8 +1,6 @@
 """`pack`: the same lifetimes in one heap, as small as aliasing allows."""
 
 import json
-import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,13 @@ from dx12lab.allocators.requests import Asked, virtual_requests
 from dx12lab.allocators.stacking.reduction import peak_live, sections
 from dx12lab.d3d12 import heap_category
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
+from dx12lab.model.arrays import as_array, check_flag
 from dx12lab.model.deriving import derived_capture, require_map
 from dx12lab.model.rows import Integers, Mask, is_recorded, positions
+from dx12lab.model.sampler import check_number
 
 _WORK_PER_EFFORT = 10_000_000_000
+_MOST_EFFORT = 1_000_000
 _KEPT = ("event", "marker", "resource", "rename")
 _ENDINGS = {
     "optimal": "The search proved that no heap can be smaller.",
@@ -45,8 +46,7 @@ def pack(
             frame graph does, and not from its creation to its release.
         resources: The ids of the resources to pack, such as a widget's selection; by default all.
     """
-    if not isinstance(effort, numbers.Real) or not 0 <= effort < math.inf:
-        raise InputError(f"The effort {effort!r} is not a number from 0 up", remedy="Try 1.")
+    effort, by_use = check_number("effort", effort, 0, _MOST_EFFORT), check_flag("by_use", by_use)
     require_map(capture)
     chosen = _chosen(capture, resources)
     asked = Asked(capture, "default")
@@ -62,7 +62,7 @@ def pack(
 
     from dx12lab.allocators.stacking.solver import solve
 
-    work = int(min(effort * _WORK_PER_EFFORT, MAX_BYTES))
+    work = int(effort * _WORK_PER_EFFORT)
     layout = solve(start[rows], stop[rows], size[rows], alignment[rows], work)
     offset = np.zeros_like(size)
     offset[rows] = layout.offset
@@ -83,7 +83,7 @@ def pack(
         "ended": ended,
         "not_recorded": None if is_recorded(capture, "lifetimes") else "lifetimes",
         "simulated": _caveats(capture, placed, chosen & ~placed, asked.unaligned & placed, by_use),
-        "parameters": json.dumps({"effort": float(effort), "by_use": bool(by_use)}),
+        "parameters": json.dumps({"effort": effort, "by_use": by_use}),
         "verdict": _verdict(size[placed], height, bound, ended),
     }
     tables["resource"] = {"alignment": np.where(placed, alignment, capture["resource_alignment"])}
@@ -98,7 +98,7 @@ def _chosen(capture: xr.Dataset, ids: Any) -> Mask:
     known = capture["resource"].values
     if ids is None:
         return np.ones(len(known), bool)
-    wanted = np.asarray(list(ids) if isinstance(ids, set) else ids)
+    wanted = as_array("resources", list(ids) if isinstance(ids, set) else ids)
     if wanted.size and (wanted.dtype.kind not in "iu" or not np.isin(wanted, known).all()):
         remedy = "Give ids, such as capture.resource[mask]."
         raise _refusal(capture, "Not all of `resources` are ids of resources", remedy)

@@ -13,8 +13,10 @@ from dx12lab._units import MAX_BYTES, Size, counted, format_bytes, parse_size
 from dx12lab.allocators.requests import UPPER, Asked, Requests, pool_requests, virtual_requests
 from dx12lab.allocators.settings import Pool, Settings, positive_size
 from dx12lab.model.allocator_schema import ALGORITHMS, STRATEGIES
+from dx12lab.model.arrays import check_flag
 from dx12lab.model.deriving import derived_capture, require_map
 from dx12lab.model.rows import Integers, positions, sum_by
+from dx12lab.model.texture import check_whole
 
 ALLOCATORS = ("d3d12ma", *ALGORITHMS)
 _TITLES = {"tlsf": "TLSF", "linear": "The linear allocator"}
@@ -66,23 +68,22 @@ def replay(
     """
     check_choice("allocator", allocator, ALLOCATORS)
     check_choice("strategy", strategy, STRATEGIES)
-    if heap_tier not in (None, 1, 2):
-        raise InputError(f"There is no heap tier {heap_tier!r}", remedy="Give 1 or 2.")
-    if not isinstance(pools or {}, Mapping) or not all(isinstance(k, str) for k in pools or {}):
+    pools = {} if pools is None else pools
+    if not isinstance(pools, Mapping) or not all(isinstance(k, str) for k in pools):
         raise InputError(
             "pools must map names to settings", remedy='{"small": {"max_size": 65536}}'
         )
     settings = Settings(
         None if block_size is None else positive_size(block_size, "block_size"),
-        heap_tier and int(heap_tier),
-        bool(fixed_blocks),
+        None if heap_tier is None else check_whole("The heap tier", heap_tier, 1, 2),
+        check_flag("fixed_blocks", fixed_blocks),
         _size_or_none(committed_threshold, "committed_threshold"),
-        bool(commit_small_buffers),
-        bool(commit_msaa),
-        None if tight_alignment is None else bool(tight_alignment),
+        check_flag("commit_small_buffers", commit_small_buffers),
+        check_flag("commit_msaa", commit_msaa),
+        None if tight_alignment is None else check_flag("tight_alignment", tight_alignment),
         _size_or_none(budget, "budget"),
         _size_or_none(system_budget, "system_budget"),
-        dict(pools or {}),
+        dict(pools),
     )
     require_map(capture)
     served, left_out = _with_own_memory(capture)

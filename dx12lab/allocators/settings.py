@@ -1,7 +1,6 @@
 """The settings of a replay: what the caller gave, else what the Capture records, else defaults."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from dx12lab.allocators.alignment import POOL_ALIGNMENT
 from dx12lab.d3d12.flags import ALLOW_ONLY
 from dx12lab.model.allocator_schema import ALGORITHMS
 from dx12lab.model.tables import table
+from dx12lab.model.texture import check_whole
 from dx12lab.model.vocabulary import HEAP_TYPES
 
 BLOCK_SIZE = 64 * MIB
@@ -86,9 +86,7 @@ def positive_size(size: Size, what: str) -> int:
 
 
 def whole_number(value: Any, what: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"The {what} {value!r} is not a whole number of {least} or more")
-    return min(int(value), 1 << 62)
+    return min(check_whole(what, value, least), 1 << 62)
 
 
 def power_of_two(size: Size, what: str) -> int:

@@ -19,10 +19,11 @@ from dx12lab.defrag.history import History
 from dx12lab.defrag.plan import NO_LIMIT, Limits, Plan, deal
 from dx12lab.defrag.rebuild import rebuild
 from dx12lab.defrag.selection import chosen_spaces, pinned_resources
-from dx12lab.defrag.spaces import MOVABLE, Space, survey
+from dx12lab.defrag.spaces import MOVABLE, Space, is_the_drivers, survey
 from dx12lab.defrag.verdict import TITLES, describe
 from dx12lab.heaps.snapshot import last_state
 from dx12lab.model.allocator_schema import OBSTACLES
+from dx12lab.model.arrays import check_flag
 from dx12lab.model.deriving import require_map
 from dx12lab.model.rows import is_recorded
 from dx12lab.model.validation import require
@@ -106,7 +107,7 @@ def defragment(
         _optional(positive_size, room_for, "room_for"),
         _optional(power_of_two, room_alignment, "room_alignment"),
         pool,
-        bool(cpu_copies),
+        check_flag("cpu_copies", cpu_copies),
     )
     if room_for is not None and (strategy != "compact" or target_bytes is not None):
         raise InputError('room_for goes with the strategy "compact", and without target_bytes')
@@ -115,7 +116,8 @@ def defragment(
     state = _starting_state(capture)
     stays = pinned_resources(capture, state, pinned)
     found = survey(state, stays, brief.max_bytes_per_pass, brief.cpu_copies)
-    spaces = chosen_spaces(found.spaces, pool, for_one_request=room_for is not None)
+    own = [space for space in found.spaces if not is_the_drivers(state, space)]
+    spaces = chosen_spaces(own, pool, for_one_request=room_for is not None)
     if strategy in LIBRARY_STRATEGIES:
         planned = _plan_as_library(state, spaces, brief, block_order)
     elif brief.room_for is not None:
@@ -124,7 +126,7 @@ def defragment(
         planned = _plan_release(state, spaces, brief)
 
     history = History(state, planned.plan)
-    figures, blocker = _assess(history, found.spaces, spaces, planned, brief)
+    figures, blocker = _assess(state, history, found.spaces, spaces, planned, brief)
     idle: Counter[str] = Counter()
     for reason, size in zip(blocker["reason"], blocker["bytes"], strict=True):
         idle[reason] += size
@@ -137,6 +139,8 @@ def defragment(
             f"{counted(found.inferred, 'alignment is', 'alignments are')} not recorded, and taken "
             "as the largest that offset, size and kind allow."
         )
+    if state["resource_reserved"].values.any():
+        notes.append("A run of tiles moves whole: a copy, and then UpdateTileMappings.")
     if "heap_estimated" in state and state["heap_estimated"].any():
         notes.append("A heap whose size is not recorded is taken to end with its last range.")
     stuck = np.flatnonzero(found.obstacle != MOVABLE)
@@ -215,7 +219,12 @@ def _plan_room(state: xr.Dataset, spaces: list[Space], brief: _Brief, size: int)
 
 
 def _assess(
-    history: History, spaces: list[Space], chosen: list[Space], planned: _Planned, brief: _Brief
+    state: xr.Dataset,
+    history: History,
+    spaces: list[Space],
+    chosen: list[Space],
+    planned: _Planned,
+    brief: _Brief,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The headline figures, and the blocker table."""
     figures: dict[str, Any] = history.figures()
@@ -225,6 +234,10 @@ def _assess(
     rows = []
     for space in spaces:
         final = history.final_bytes(space.heaps)
+        if is_the_drivers(state, space):
+            if idle := final - int(space.live.sum()):
+                rows.append((space.pool.name, "driver", idle))
+            continue
         had_goal = reached or brief.room_for is not None or id(space) not in worked_on
         account = account_for(space, final, rebuilt=brief.strategy == "rebuild", had_goal=had_goal)
         bound -= final - account.lower_bound

@@ -105,7 +105,7 @@ class History:
         stop = np.full(old + len(number), self.events)
         stop[source] = 2 * number
         ids, never = _with_new_ids(state, "placement", len(number)), np.full(old, -1)
-        return {
+        columns = {
             "id": ids,
             "heap": np.append(state["placement_heap"].values, heap),
             "offset": np.append(state["placement_offset"].values, offset),
@@ -115,6 +115,9 @@ class History:
             "copied": np.append(never, 2 * number - 1),
             "adopted": np.append(never, 2 * number),
         }
+        if "placement_mapped" in state:
+            columns["mapped"] = np.append(state["placement_mapped"].values, never[self._moved])
+        return columns
 
 
 def _with_new_ids(state: xr.Dataset, table: str, count: int) -> Integers:

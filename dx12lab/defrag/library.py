@@ -1,6 +1,6 @@
 """D3D12MA's "fast", "balanced" and "full": setting up its state, and running its passes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from dx12lab.defrag import library_passes as passes
 from dx12lab.defrag.plan import Limits, Plan
 from dx12lab.defrag.spaces import Space
 from dx12lab.model.allocator_schema import OBSTACLES
+from dx12lab.model.arrays import as_array
 from dx12lab.model.rows import Integers, positions, sum_by
 
 # Up to this many elements, std::sort is an insertion sort in both MSVC's library and GCC's.
@@ -91,9 +92,9 @@ def _tie_ranks(state: xr.Dataset, block_order: Sequence[int | str] | None) -> In
     known: dict[Any, int] = {key: at for at, key in enumerate(state["heap_key"].values) if key}
     known |= {heap: at for at, heap in enumerate(state["heap"].values.tolist())}
     for position, name in enumerate(
-        [] if block_order is None else np.ravel(np.asarray(block_order, object))
+        [] if block_order is None else as_array("block_order", block_order, object).ravel()
     ):
-        if name not in known:
+        if not isinstance(name, Hashable) or name not in known:
             raise InputError(
                 f"block_order names {name!r}, which is not a live heap",
                 remedy='List heap ids, or keys such as "DEFAULT/3".',

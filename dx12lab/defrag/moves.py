@@ -35,6 +35,7 @@ MOVES = Schema(
     (_MOVE,),
     attributes={
         "copied_bytes": "Bytes copied by all the moves",
+        "move_count": "Copies made",
         "passes": "Passes that contain moves",
         "abandoned": "Destinations that were allocated but never copied to; they have no row",
         "verdict": "The answer in a sentence",
@@ -86,10 +87,11 @@ def moves(capture: xr.Dataset) -> xr.Dataset:
         move[f"{end}_offset"] = placement("offset", at)
     figures = {
         "copied_bytes": int(move["size"].sum()),
+        "move_count": len(new),
         "passes": int(move["pass"].max(initial=0)),
         "abandoned": len(planned) - len(new),
     }
-    verdict = _verdict(len(new), int((move["released"] < 0).sum()), **figures)
+    verdict = _verdict(int((move["released"] < 0).sum()), **figures)
     kept = {name: capture.attrs.get(name) for name in ("source", "simulated")}
     return MOVES.build({"move": move}, attrs=kept | figures | {"verdict": verdict})
 
@@ -111,11 +113,13 @@ def _number_passes(capture: xr.Dataset, allocated: Integers, released: Integers)
     return np.array(numbers, np.int64)
 
 
-def _verdict(count: int, unreleased: int, copied_bytes: int, passes: int, abandoned: int) -> str:
+def _verdict(
+    unreleased: int, copied_bytes: int, move_count: int, passes: int, abandoned: int
+) -> str:
     sentences = [
-        f"{counted(count, 'move')} copied {format_bytes(copied_bytes)} "
+        f"{counted(move_count, 'move')} copied {format_bytes(copied_bytes)} "
         f"in {counted(passes, 'pass', 'passes')}."
-        if count
+        if move_count
         else "Nothing was moved."
     ]
     if abandoned:

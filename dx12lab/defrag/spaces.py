@@ -18,6 +18,7 @@ from dx12lab.allocators.alignment import (
 from dx12lab.allocators.settings import Pool, recorded_pools
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.heaps.ranges import heap_bases, placed_ranges
+from dx12lab.io.readers.radeon import READER as RADEON
 from dx12lab.model.allocator_schema import OBSTACLES
 from dx12lab.model.rows import Integers, Mask, distinct, positions, sum_by
 
@@ -82,9 +83,8 @@ def survey(state: xr.Dataset, pinned: Mask, largest_move: int | None, cpu_copies
     reasons = {
         "cpu_heap": np.isin(state["heap_type"].values, () if cpu_copies else _CPU_TYPES)[heap],
         "linear": np.array([pool.algorithm == "linear" for pool in pools] + [False])[group[heap]],
-        "tiles": state["resource_reserved"].values[resource],
         "aliased": np.isin(np.arange(len(heap)), order[np.repeat(members > 1, members)]),
-        "moving": np.bincount(resource, minlength=len(pinned))[resource] > 1,
+        "moving": _being_moved(state, resource),
         "pinned": pinned[resource] | (end - start < state["placement_size"].values),
         "limit": end - start > (MAX_BYTES if largest_move is None else largest_move),
     }
@@ -109,6 +109,20 @@ def survey(state: xr.Dataset, pinned: Mask, largest_move: int | None, cpu_copies
         place = (np.searchsorted(heaps, heap[at]), start[at], reach[rows] - start[at])
         spaces.append(Space(pool, heaps, heap_size[heaps], at, *place, raised, obstacle[at]))
     return Survey(spaces, obstacle, int(np.count_nonzero(unknown)))
+
+
+def is_the_drivers(state: xr.Dataset, space: Space) -> bool:
+    """Whether these are heaps that a trace shows, but that the program cannot release."""
+    return space.pool.name == "driver" and state.attrs.get("source_format") == RADEON.title
+
+
+def _being_moved(state: xr.Dataset, resource: Integers) -> Mask:
+    """Which placements are an end of a move. Runs of tiles are many even when at rest."""
+    source = positions(state, "placement", state["placement_source"])
+    linked = source >= 0
+    linked[source[linked]] = True
+    several = np.bincount(resource)[resource] > 1
+    return np.where(state["resource_reserved"].values[resource], linked, several)
 
 
 def _pools(state: xr.Dataset) -> tuple[Integers, list[Pool]]:

@@ -64,6 +64,9 @@ class Steps:
             told = f"copy. The GPU copies {what}, {size}. Source and destination are both alive."
         elif phase == DESCRIPTORS:
             told = f"update descriptors. Views of {what} are rebuilt to point at the new place."
+            resource = positions(self.capture, "resource", self._of_move("resource")[rows])
+            if self.capture["resource_reserved"].values[resource].all():
+                told = "update mappings. UpdateTileMappings points the tiles at their new place."
             if (self._of_move("adopted")[rows] < 0).all():
                 told = f"update descriptors. No update is recorded for {what}."
         else:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dx12lab._errors import InputError, check_choice
+from dx12lab.d3d12.footprints import ROW_ALIGNMENT
 from dx12lab.feedback.bindings import MODELS, bind
 from dx12lab.feedback.lod import lods_of
 from dx12lab.feedback.marking import mark_raster, mark_samples
@@ -15,13 +16,12 @@ from dx12lab.feedback.share import Share
 from dx12lab.feedback.threads import in_pieces
 from dx12lab.feedback.tiles import needed_bytes, region_for, wanted_tiles
 from dx12lab.feedback.triangles import set_up
-from dx12lab.model.arrays import Reals, reals, triangle_list
+from dx12lab.model.arrays import Reals, as_array, reals, triangle_list
 from dx12lab.model.rows import Mask
 from dx12lab.model.sampler import MAX_BIAS, MIN_BIAS, Sampler
 from dx12lab.model.texture import Region, Texture, check_whole
 
 _TRILINEAR = Sampler()
-_PITCH_ALIGNMENT = 256
 _BLOCK = 1 << 15
 
 
@@ -182,7 +182,7 @@ class FeedbackMap:
     def resolve(self, *, array_slice: int = 0) -> NDArray[np.uint8]:
         """The MinMip map as a readback buffer holds it, with rows padded to 256 bytes."""
         cells = self._decoded(0, array_slice)
-        return np.pad(cells, ((0, 0), (0, -cells.shape[1] % _PITCH_ALIGNMENT)))
+        return np.pad(cells, ((0, 0), (0, -cells.shape[1] % ROW_ALIGNMENT)))
 
     def tiles(self, *, array_slice: int = 0) -> list[Mask]:
         """For each standard mip, the 64 KiB tiles (y, x) that MinMip asks for, parents included."""
@@ -218,7 +218,7 @@ class FeedbackMap:
         scalars = bias, reals("clamp", clamp), reals("array_slice", array_slice)
         columns = [vector[..., axis] for vector in vectors for axis in (0, 1)]
         columns += [np.nan_to_num(scalar) for scalar in scalars]
-        *columns, writes = _together(*columns, np.asarray(where, np.bool_))
+        *columns, writes = _together(*columns, as_array("where", where, np.bool_))
         picked = self._share.pick(writes.shape)
         writes = writes if picked is None else writes & picked
         columns = [column[writes] for column in columns]

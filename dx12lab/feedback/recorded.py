@@ -1,6 +1,6 @@
 """`feedback_from_maps`: Feedback from MinMip maps that were read back from a GPU."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from dx12lab._errors import InputError, warn
 from dx12lab._progress import progress_bar
 from dx12lab._units import counted
+from dx12lab.d3d12.footprints import ROW_ALIGNMENT
 from dx12lab.feedback.tiles import region_for
+from dx12lab.model.arrays import as_array, is_list
 from dx12lab.model.feedback_schema import NOT_SAMPLED, build_feedback
 from dx12lab.model.frames import FrameStore, block_slices
 from dx12lab.model.texture import Region, Texture, check_whole
 from dx12lab.model.validation import require
-
-_PITCH_ALIGNMENT = 256
 
 
 def feedback_from_maps(
@@ -48,12 +48,12 @@ def feedback_from_maps(
         textures, maps = [textures], [maps]
     textures = _checked_textures(textures, maps)
     count = len(textures)
-    asked = _for_each("region", region, count, np.ndim(np.asarray(region, object)) == 2)
+    asked = _for_each("region", region, count, as_array("region", region, object).ndim == 2)
     regions = [
         region_for(texture, None) if side is None else texture.checked_region(side)
         for texture, side in zip(textures, asked, strict=True)
     ]
-    pitches = _for_each("row_pitch", row_pitch, count, isinstance(row_pitch, Iterable))
+    pitches = _for_each("row_pitch", row_pitch, count, is_list(row_pitch))
     readbacks = [_Readback(*each) for each in zip(textures, regions, maps, pitches, strict=True)]
     length = _frame_count(readbacks)
     is_reported = _reported(reported, (length, count))
@@ -91,8 +91,8 @@ class _Readback:
         self.past_the_chain = False
         try:
             self.maps = maps if hasattr(maps, "dtype") else np.asarray(maps)
-        except ValueError:
-            raise self.error("Its frames' maps differ in shape") from None
+        except (TypeError, ValueError):
+            raise self.error("Its frames' maps differ in shape, or are not arrays") from None
         if self.maps.dtype.kind not in "iu":
             raise self.error(
                 f"Its maps hold {self.maps.dtype}, not whole numbers",
@@ -139,7 +139,7 @@ class _Readback:
         )
         if len(shape) == 2 and shape == (self.rows, self.pitch):
             remedy = "For one frame, add an axis: map[None]."
-        elif not is_pitched and shape[1:-1] == (self.rows,) and shape[-1] % _PITCH_ALIGNMENT == 0:
+        elif not is_pitched and shape[1:-1] == (self.rows,) and shape[-1] % ROW_ALIGNMENT == 0:
             remedy = f"If its rows are padded, pass row_pitch={shape[-1]}."
         texture, (width, height) = self.texture, self.region
         raise self.error(
@@ -150,10 +150,10 @@ class _Readback:
 
 
 def _checked_textures(textures: Any, maps: Any) -> list[Texture]:
-    textures = list(textures) if isinstance(textures, Iterable) else []
+    textures = list(textures) if is_list(textures) else []
     if not textures or not all(isinstance(each, Texture) for each in textures):
         raise InputError("textures must be a list of one or more dx12lab.Texture")
-    if not hasattr(maps, "__len__") or len(maps) != len(textures):
+    if not is_list(maps) or not hasattr(maps, "__len__") or len(maps) != len(textures):
         raise InputError(
             f"maps must list an array for each of the {counted(len(textures), 'texture')}",
             remedy="Each array is (frame, y, x).",
@@ -183,7 +183,7 @@ def _frame_count(readbacks: list[_Readback]) -> int:
 
 
 def _reported(reported: ArrayLike | None, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    flags = np.ones(shape, np.bool_) if reported is None else np.array(reported, object)
+    flags = np.ones(shape, np.bool_) if reported is None else as_array("reported", reported, object)
     if flags.shape != shape:
         raise InputError(
             f"reported must have the shape (frame, texture): {shape}, not {flags.shape}"
@@ -194,7 +194,7 @@ def _reported(reported: ArrayLike | None, shape: tuple[int, int]) -> NDArray[np.
 def _frame_numbers(frames: Any, count: int) -> list[int] | None:
     if frames is None:
         return None
-    if np.shape(np.asarray(frames, object)) != (count,):
+    if as_array("frames", frames, object).shape != (count,):
         raise InputError(f"frames must hold a number for each of the {counted(count, 'frame')}")
     numbers = [check_whole("A frame's number", frame, 0, 1 << 62) for frame in frames]
     if (np.diff(numbers) <= 0).any():

@@ -11,6 +11,7 @@ from dx12lab._progress import progress_bar
 from dx12lab._units import counted, format_bytes
 from dx12lab.feedback.settings import ANISOTROPIC_4X, FULL_HD, Settings, as_scene
 from dx12lab.feedback.tiles import chain_bytes, needed_by_texture, region_for, tile_layout
+from dx12lab.model.arrays import check_flag, is_list
 from dx12lab.model.feedback_schema import (
     build_feedback,
     frame_blocks,
@@ -63,7 +64,9 @@ def simulate_feedback(
     stage, marks = Stage(scene), new_marks(scene.textures, regions, style)
     bindings = stage.bindings(settings)
     shape = len(numbers), len(resolve(marks)[0])
-    stores = [FrameStore(shape), FrameStore(shape, np.uint32)][: 1 + bool(region_used)]
+    stores = [FrameStore(shape), FrameStore(shape, np.uint32)][
+        : 1 + check_flag("region_used", region_used)
+    ]
     with progress_bar("Simulating feedback", len(numbers), "frame") as bar:
         for frame in numbers:
             marks.marked.fill(0)
@@ -103,7 +106,7 @@ def scene_regions(scene: Scene, region: Region | int | None) -> list[Region]:
 def _frame_numbers(frames: Iterable[int] | None, scene: Scene) -> Sequence[int]:
     if frames is None:
         return range(scene.frames)
-    if not isinstance(frames, Iterable):
+    if not is_list(frames):
         raise InputError(f"frames must list frames, not be {frames!r}", remedy="Try range(10).")
     numbers = [check_whole("A frame", frame, 0, scene.frames - 1) for frame in frames]
     if not numbers or (np.diff(numbers) <= 0).any():

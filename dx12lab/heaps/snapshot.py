@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError, check_choice, warn
+from dx12lab.model.allocator_schema import HEADLINES
 from dx12lab.model.capture_schema import CAPTURE, SEGMENT_FIGURES
 from dx12lab.model.rows import Mask, is_recorded, live_at, positions, running_total, sum_by
 from dx12lab.model.validation import require
@@ -45,7 +46,7 @@ def snapshot(
     state = state.drop_dims(["reading", "rename"], errors="ignore")
     if capture.sizes["event"] > 1:
         # What a function said of the whole history does not describe one moment of it.
-        state.attrs = {k: v for k, v in capture.attrs.items() if k != "verdict"}
+        state.attrs = {k: v for k, v in capture.attrs.items() if k not in HEADLINES}
         state.attrs["snapshot_of"] = event
     return state
 

@@ -17,9 +17,9 @@ STRATEGIES = ("default", "min_memory", "min_time", "min_offset")
 REQUEST_FLAGS = {"committed": 1, "never_allocate": 2, "within_budget": 4, "upper_address": 8}
 
 # Why a resource cannot move. One that has several reasons is given the first.
-OBSTACLES = ("cpu_heap", "linear", "tiles", "aliased", "moving", "pinned", "limit")
+OBSTACLES = ("cpu_heap", "linear", "aliased", "moving", "pinned", "limit")
 # Why idle bytes remain: an obstacle, or one of these.
-LEFTOVERS = ("remainder", "sizes", "strategy", "goal")
+LEFTOVERS = ("remainder", "sizes", "strategy", "goal", "driver")
 
 _POOL = Table(
     "pool",
@@ -120,4 +120,11 @@ DEFRAGMENT_FIGURES = (
     byte_count(
         "byte_bound_bytes", "The same if resources could be cut up, which may be unreachable"
     ),
+)
+# What a simulation says of its whole result is true neither of one moment nor of the next result.
+HEADLINES = frozenset(
+    (
+        *(figure.name for figure in (*REPLAY_FIGURES, *DEFRAGMENT_FIGURES)),
+        *("ended", "exact", "room_heap", "room_offset", "verdict"),
+    )
 )

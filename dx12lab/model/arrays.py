@@ -1,5 +1,6 @@
-"""Checks on the arrays of geometry and samples that users pass in."""
+"""Checks on the arrays and single values that users pass in."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,38 @@ from dx12lab._errors import InputError
 Reals = NDArray[np.float64]
 
 
-def reals(what: str, values: Any, width: int | None = None, *, finite: bool = False) -> Reals:
-    """`values` as floats; with `width`, as vectors of that many along the last axis."""
+def plain(value: Any) -> Any:
+    """A NumPy scalar, or one value of a Dataset, as a Python one. Anything else is as it was."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def is_list(value: Any) -> bool:
+    """Whether it can be gone through, as an array of no dimensions cannot."""
+    return isinstance(plain(value), Iterable)
+
+
+def check_flag(what: str, value: Any) -> bool:
+    """Text is refused, since "false" would count as true."""
+    value = plain(value)
+    if not isinstance(value, int) or value not in (0, 1):
+        raise InputError(f"{what} must be True or False, not {value!r:.60}")
+    return bool(value)
+
+
+def as_array(what: str, values: Any, dtype: Any = None) -> NDArray[Any]:
     try:
-        array = np.asarray(values)
+        return np.asarray(values, dtype)
     except ValueError:
         raise InputError(f"The rows of {what} differ in length") from None
+    except TypeError:
+        raise InputError(f"{what} must be an array, not a {type(values).__name__}") from None
+
+
+def reals(what: str, values: Any, width: int | None = None, *, finite: bool = False) -> Reals:
+    """`values` as floats; with `width`, as vectors of that many along the last axis."""
+    array = as_array(what, values)
+    if width is not None and array.shape == (0,):
+        array = array.reshape(0, width)
     if array.dtype.kind not in "iuf":
         raise InputError(f"{what} must hold numbers, not {values!r:.60}")
     if width is not None and array.shape[-1:] != (width,):

@@ -7,16 +7,12 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError
-from dx12lab.model.allocator_schema import DEFRAGMENT_FIGURES, REPLAY_FIGURES
+from dx12lab.model.allocator_schema import HEADLINES
 from dx12lab.model.capture_schema import CAPTURE
 from dx12lab.model.rows import is_recorded
 from dx12lab.model.validation import require
 
-# What an earlier simulation said of itself does not describe the next.
-_STALE = {
-    *(figure.name for figure in (*REPLAY_FIGURES, *DEFRAGMENT_FIGURES)),
-    *("ended", "exact", "room_heap", "room_offset", "snapshot_of"),
-}
+_STALE = HEADLINES | {"snapshot_of"}
 
 
 def require_map(capture: xr.Dataset) -> None:

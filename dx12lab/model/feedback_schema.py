@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from dx12lab._errors import InputError
+from dx12lab.model.arrays import plain
 from dx12lab.model.capture_rules import row_problem
 from dx12lab.model.frames import block_slices
 from dx12lab.model.rows import Integers, Mask, positions
@@ -181,9 +182,10 @@ def region_starts(feedback: xr.Dataset) -> Integers:
 
 def find_texture(data: xr.Dataset, texture: int | str) -> int:
     """The position of the texture with this id or name."""
+    texture = plain(texture)
     names = data["texture_name"].values.tolist()
     keys = names if isinstance(texture, str) else data["texture"].values.tolist()
-    if texture not in keys:
+    if not isinstance(texture, str | int | float) or texture not in keys:
         raise InputError(
             f"There is no texture {texture!r}",
             remedy=f"Give an id, or a name such as {', '.join(map(repr, names[:5]))}.",

@@ -104,7 +104,7 @@ FIGURES = (
     word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES)),
     _tiles("loads", "Loads issued"),
     _tiles("reloads", "Loads of a tile that had been loaded before"),
-    byte_count("bytes_read", "Bytes read from storage, compressed, without the tails"),
+    byte_count("read_bytes", "Bytes read from storage, compressed, without the tails"),
     byte_count("peak_heap_bytes", "The most video memory that the tile heaps took"),
     byte_count("needed_bytes", "The most that one frame wanted, with the tails"),
     byte_count("whole_mip_bytes", "The most that one frame wanted in whole mips, with the tails"),

@@ -2,9 +2,11 @@
 
 import math
 import numbers
+import sys
 from dataclasses import dataclass
 
 from dx12lab._errors import InputError, check_choice
+from dx12lab.model.arrays import plain
 
 # The bits of D3D12_FILTER.
 MIP_LINEAR, MAG_LINEAR, MIN_LINEAR, ANISOTROPIC = 0x1, 0x4, 0x10, 0x40
@@ -87,6 +89,9 @@ def check_number(
     name: str, value: object, least: float = -math.inf, most: float = math.inf
 ) -> float:
     """`value` as a float, if it is a number from `least` to `most`."""
+    value = plain(value)
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        value = math.inf if value > 0 else -math.inf
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isnan(value):
         raise InputError(f"{name} must be a number, not {value!r}")
     if not least <= float(value) <= most:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
 from dx12lab._units import counted
-from dx12lab.model.arrays import Reals, reals, triangle_list
+from dx12lab.model.arrays import Reals, as_array, is_list, reals, triangle_list
 from dx12lab.model.camera import UP_AXES, Camera, direction_of, ground_axes
 from dx12lab.model.mesh import Layer, Mesh, TextureUse, stand_in
 from dx12lab.model.sampler import Sampler, check_number
@@ -45,6 +45,14 @@ class Scene:
 
     def __post_init__(self) -> None:
         check_choice("up axis", self.up, UP_AXES)
+        for name, kind in (("textures", Texture), ("meshes", Mesh), ("path", Camera)):
+            given = getattr(self, name)
+            if not isinstance(given, tuple | list) or not all(isinstance(e, kind) for e in given):
+                raise InputError(
+                    f"A scene's {name} must be a list of {kind.__name__}",
+                    remedy="Build it with Scene().with_mesh(...).with_path(...).",
+                )
+            object.__setattr__(self, name, tuple(given))
 
     def __repr__(self) -> str:
         triangles = counted(sum(len(mesh.indices) for mesh in self.meshes), "triangle")
@@ -103,7 +111,7 @@ class Scene:
 
     def with_textures(self, textures: Iterable[Texture]) -> Self:
         """With other descriptions in place of `self.textures`: the sizes and formats you ship."""
-        if not isinstance(textures, Iterable):
+        if not is_list(textures):
             raise InputError("textures must be a list, with one for each of scene.textures")
         textures = tuple(map(_checked_texture, textures))
         if len(textures) != len(self.textures):
@@ -156,7 +164,11 @@ class Scene:
         """
         check_limit("rows", check_whole("frames", frames, 1), "The number of frames")
         height = math.radians(check_number("elevation", elevation, -90, 90))
-        scene, (centre, radius), fov = replace(self, up=up or self.up), self.bounds, 40
+        scene, (centre, radius), fov = (
+            replace(self, up=self.up if up is None else up),
+            self.bounds,
+            40,
+        )
         away = check_number("distance", distance, 1e-3, 1e6) / math.sin(math.radians(fov / 2))
         bearings = scene._front() + np.arange(frames) * (2 * math.pi / frames)
         eyes = centre + direction_of(bearings, height, scene.up) * radius * away
@@ -190,7 +202,7 @@ def _checked_texture(texture: object) -> Texture:
 
 
 def _image_layer(image: ArrayLike) -> Layer:
-    pixels = np.asarray(image)
+    pixels = as_array("image", image)
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((3,), (4,)) or not pixels.size:
         raise InputError(f"An image is (y, x, 3) uint8, not {pixels.shape} {pixels.dtype}")
     return Layer(pixels[..., :3].copy())

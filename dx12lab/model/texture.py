@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from dx12lab import d3d12
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
+from dx12lab.model.arrays import is_list, plain
 
 Region = tuple[int, int]
 
@@ -47,7 +48,8 @@ class Texture:
             check_limit("texture_side", getattr(self, side), f"The texture's {side}")
         self._set("array_size", check_whole("array_size", self.array_size, 1, MAX_ARRAY_SIZE))
         full_chain = max(self.width, self.height, self.depth).bit_length()
-        self._set("mips", check_whole("mips", self.mips or 0, 0, full_chain) or full_chain)
+        mips = 0 if self.mips is None else self.mips
+        self._set("mips", check_whole("mips", mips, 0, full_chain) or full_chain)
         if not isinstance(self.format, str | numbers.Integral):
             raise InputError(
                 f'A format is a DXGI name such as "BC7_UNORM", not {self.format!r:.60}'
@@ -70,7 +72,7 @@ class Texture:
         The rules are those of the Sampler Feedback specification, "Mip region". `oversize`
         waives the one that Direct3D needs and the arithmetic does not: at most half of mip 0.
         """
-        sides = tuple(region) if hasattr(region, "__len__") else (region, region)  # type: ignore[arg-type,var-annotated]
+        sides = tuple(region) if is_list(region) else (region, region)  # type: ignore[arg-type,var-annotated]
         if self.dimension != "2d":
             raise InputError(f"Sampler feedback needs a 2D texture, not a {self.dimension} one")
         if len(sides) not in (2, 3) or sides[2:] not in ((), (0,), (1,)):
@@ -103,6 +105,9 @@ class Texture:
 
 def check_whole(what: str, value: object, least: int, most: int | None = None) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
+    value = plain(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InputError(f"{what} must be a whole number, not {value!r}")
     if int(value) < least or (most is not None and int(value) > most):

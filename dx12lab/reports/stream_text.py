@@ -24,7 +24,7 @@ _SHARPNESS = {
     "Mean wait for a tile": "mean_delay",
     "Popped in": "pop_in",
 }
-_TRAFFIC = {"Loaded": "loads", "Of those, loaded again": "reloads", "Read": "bytes_read"}
+_TRAFFIC = {"Loaded": "loads", "Of those, loaded again": "reloads", "Read": "read_bytes"}
 
 
 def stream_text(run: xr.Dataset, *, most_rows: int) -> str:

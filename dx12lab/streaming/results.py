@@ -144,7 +144,7 @@ def _costs(frame: Columns, texture: Columns, state: State, settings: Settings) -
     return {
         "loads": loads,
         "reloads": state.now["reloads"][0],
-        "bytes_read": round(loads * TILE_BYTES / settings.compression),
+        "read_bytes": round(loads * TILE_BYTES / settings.compression),
         "peak_heap_bytes": frame["heap_bytes"].max(),
         "needed_bytes": (tails + frame["wanted"].max()) * TILE_BYTES,
         "whole_mip_bytes": frame["whole_mip_bytes"].max(),
@@ -154,7 +154,7 @@ def _costs(frame: Columns, texture: Columns, state: State, settings: Settings) -
         if settings.pool_bytes is None
         else settings.pool_bytes // TILE_BYTES - tails,
         "shortage": frame["shortage"].max(),
-        "tiles_per_heap": settings.heap_bytes // TILE_BYTES,
+        "tiles_per_heap": settings.heap_size // TILE_BYTES,
     }
 
 

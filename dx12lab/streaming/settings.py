@@ -1,6 +1,5 @@
 """The options of `stream`, checked, and the storage presets."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from dx12lab._units import GIB, MIB, format_bytes, parse_size
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.rows import Integers
 from dx12lab.model.run_schema import MAX_HEAP_TILES
+from dx12lab.model.sampler import check_number
 from dx12lab.model.texture import check_whole
 
 # Stands for "no limit" wherever a kernel counts tiles or frames in 32 bits.
@@ -18,6 +18,7 @@ UNLIMITED = 1 << 30
 MAX_LATENCY = 100_000
 MAX_FRAMES_IN_FLIGHT = 16  # DXGI's highest frame latency
 MAX_BIAS = 15
+_FACTORS = 1e-3, 1e6
 
 
 class Storage(NamedTuple):
@@ -52,7 +53,7 @@ class Settings:
     compression: float
     frame_rate: float
     frames_in_flight: int
-    heap_bytes: int
+    heap_size: int
 
     @classmethod
     def checked(cls, **given: Any) -> "Settings":
@@ -68,19 +69,19 @@ class Settings:
 
         return cls(
             pool_bytes=unless_none("pool_bytes", _size, 0),
-            latency=_whole("latency", given["latency"], 0, MAX_LATENCY),
-            max_loads_per_frame=unless_none("max_loads_per_frame", _whole, 1),
-            evict_after=unless_none("evict_after", _whole, 0),
-            bias=_whole("bias", given["bias"], -MAX_BIAS, MAX_BIAS),
+            latency=check_whole("latency", given["latency"], 0, MAX_LATENCY),
+            max_loads_per_frame=unless_none("max_loads_per_frame", check_whole, 1),
+            evict_after=unless_none("evict_after", check_whole, 0),
+            bias=check_whole("bias", given["bias"], -MAX_BIAS, MAX_BIAS),
             storage=given["storage"],
             bandwidth=unless_none("bandwidth", _rate),
             staging_bytes=unless_none("staging_bytes", _size, TILE_BYTES),
-            compression=_positive("compression", given["compression"]),
-            frame_rate=_positive("frame_rate", given["frame_rate"]),
-            frames_in_flight=_whole(
+            compression=check_number("compression", given["compression"], *_FACTORS),
+            frame_rate=check_number("frame_rate", given["frame_rate"], *_FACTORS),
+            frames_in_flight=check_whole(
                 "frames_in_flight", given["frames_in_flight"], 0, MAX_FRAMES_IN_FLIGHT
             ),
-            heap_bytes=_heap_size(given["heap_bytes"]),
+            heap_size=_heap_size(given["heap_size"]),
         )
 
     @property
@@ -106,27 +107,6 @@ def or_unlimited(count: int | None) -> int:
     return UNLIMITED if count is None else min(count, UNLIMITED)
 
 
-def _whole(name: str, value: Any, least: int, most: int | None = None) -> int:
-    value = _plain(value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return check_whole(name, value, least, most)
-
-
-def _positive(name: str, value: Any) -> float:
-    value = _plain(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise InputError(f"{name} must be a number, not {value!r}")
-    if not 1e-3 <= float(value) <= 1e6:
-        raise InputError(f"{name} must be from 0.001 to 1,000,000, not {value!r}")
-    return float(value)
-
-
-def _plain(value: Any) -> Any:
-    """A NumPy scalar, or one value of a Dataset, as a Python one."""
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
 def _size(name: str, value: Any, least: int) -> int:
     size = parse_size(value, name)
     if size < least:
@@ -142,9 +122,9 @@ def _rate(name: str, value: Any) -> int:
 
 
 def _heap_size(value: Any) -> int:
-    size = _size("heap_bytes", value, TILE_BYTES)
+    size = _size("heap_size", value, TILE_BYTES)
     if size % TILE_BYTES or size > MAX_HEAP_TILES * TILE_BYTES:
         raise InputError(
-            f"heap_bytes must be a whole number of 64 KiB tiles, up to 64 GiB, not {value!r}"
+            f"heap_size must be a whole number of 64 KiB tiles, up to 64 GiB, not {value!r}"
         )
     return size

@@ -79,7 +79,7 @@ def initial_state(
     feedback: xr.Dataset, layout: TileLayout, settings: Settings, tails: int, frames: int
 ) -> State:
     """An empty pool, but for the `tails` slots at its start."""
-    tile_count, per_heap = int(layout.tiles.sum()), settings.heap_bytes // TILE_BYTES
+    tile_count, per_heap = int(layout.tiles.sum()), settings.heap_size // TILE_BYTES
     if tile_count + tails >= UNLIMITED:
         raise InputError("These textures have over 2**30 tiles", remedy="Stream fewer at a time.")
     # No run can fill more slots than this, so a larger pool needs no larger arrays.

@@ -10,6 +10,7 @@ from dx12lab._limits import check_limit
 from dx12lab._progress import progress_bar
 from dx12lab._units import Size, counted, format_bytes
 from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.arrays import as_array
 from dx12lab.model.feedback_schema import frame_blocks
 from dx12lab.model.rows import Integers
 from dx12lab.model.validation import require
@@ -35,7 +36,7 @@ def stream(
     compression: float = 1.0,
     frame_rate: float = 60.0,
     frames_in_flight: int = 2,
-    heap_bytes: Size = "16 MiB",
+    heap_size: Size = "16 MiB",
     tail_tiles: int | Sequence[int] | None = None,
 ) -> xr.Dataset:
     """Simulate streaming the tiles that the feedback asks for, through one pool. Gives a Run.
@@ -58,7 +59,7 @@ def stream(
         compression: A tile's size over its size on disk.
         frame_rate: Frames in a second, to share out `bandwidth`.
         frames_in_flight: Frames until the slot of an evicted tile can be used again.
-        heap_bytes: Size of one tile heap.
+        heap_size: Size of one tile heap.
         tail_tiles: Tiles in a packed tail, as `GetResourceTiling` reports: one number, or one for
             each texture. By default it is estimated.
 
@@ -78,7 +79,7 @@ def stream(
         compression=compression,
         frame_rate=frame_rate,
         frames_in_flight=frames_in_flight,
-        heap_bytes=heap_bytes,
+        heap_size=heap_size,
     )
     frames = _frame_offsets(require(feedback, "feedback", thorough=True))
     layout = TileLayout.of(feedback)
@@ -126,8 +127,9 @@ def _tails(layout: TileLayout, given: int | Sequence[int] | None) -> Integers:
     if given is None:
         return layout.tail_tiles
     remedy = f"Give one number, or one for each of {counted(len(layout.packed), 'texture')}."
+    tiles = as_array("tail_tiles", given)
     try:
-        tiles = np.broadcast_to(given, layout.packed.shape)
+        tiles = np.broadcast_to(tiles, layout.packed.shape)
     except ValueError:
         raise InputError("tail_tiles has the wrong length", remedy=remedy) from None
     if tiles.dtype.kind not in "iu" or ((tiles < layout.packed) | (tiles > MAX_TAIL_TILES)).any():

@@ -131,7 +131,7 @@ def test_a_replay_survives_saving_and_leaves_its_input_alone(tmp_path):
         ({"allocator": "buddy"}, "no allocator"),
         ({"strategy": "best"}, "no strategy"),
         ({"block_size": 0}, "at least 1 byte"),
-        ({"heap_tier": 3}, "no heap tier"),
+        ({"heap_tier": 3}, "heap tier must be from 1 to 2"),
         ({"allocator": "tlsf", "budget": 5}, "virtual block has only"),
         ({"pools": ["a"]}, "must map names"),
         ({"pools": {"a": 5}}, "must be a dict"),

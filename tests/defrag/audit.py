@@ -52,7 +52,7 @@ def audit(before, plan, *, max_bytes=None, max_moves=None, pinned=(), cpu_copies
             assert (old.resource, old.size) == (new.resource, new.size)
             assert new.resource not in stays
             assert new.source not in shared
-            assert not resource.reserved
+            assert getattr(old, "tile", -1) == getattr(new, "tile", -1)
             check_heaps(heaps[old.heap], heaps[new.heap], cpu_copies)
             assert 0 <= new.offset <= heaps[new.heap].size - new.size
             assert new.offset % max(resource.alignment, 1) == 0

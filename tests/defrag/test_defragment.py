@@ -8,6 +8,8 @@ from dx12lab import InputError, InputWarning, defragment
 from dx12lab.defrag.defragment import STRATEGIES
 from tests.defrag.audit import audit
 from tests.defrag.states import heaps_of
+from tests.io.traces import rmv_writer as rmv
+from tests.io.traces.checks import loaded
 from tests.support import MIB
 
 
@@ -205,3 +207,26 @@ def test_bad_states_are_refused():
         defragment(state.assign(resource_alignment=state["resource_alignment"] << 45))
     with pytest.warns(InputWarning, match="pins nothing"):
         defragment(state, pinned="*shadow*")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_the_drivers_heaps_are_not_the_programs_to_release(strategy):
+    tokens = rmv.timestamp(), rmv.allocate(1 << 32, 2 * MIB), rmv.allocate(2 << 32, 2 * MIB)
+    plan = defragment(loaded(rmv.current(b"".join(tokens))), strategy=strategy)
+    assert (plan.released_bytes, plan.lower_bound_bytes) == (0, 4 * MIB)
+    assert blockers(plan) == {"driver": 4}
+
+
+def test_a_pool_of_ones_own_may_be_named_driver():
+    state = dx12lab.load(io.BytesIO(b"heap,offset,size,heap_size,pool\na,,,4096,driver\n"))
+    assert defragment(state).released_bytes == 4096
+
+
+def test_a_moment_of_a_result_has_none_of_its_headline_figures():
+    plan = defragment(heaps_of([(0, 4)], [(0, 4)]))
+    assert dx12lab.moves(plan).move_count == plan.move_count == 1
+    replayed = dx12lab.replay(dx12lab.load(io.BytesIO(b"op,id,size\nalloc,a,9\nalloc,b,9\n")))
+    for result in (plan, replayed):
+        attrs = dx12lab.snapshot(result, 0).attrs
+        assert not {"released_bytes", "ended", "peak_heap_bytes", "failures"} & attrs.keys()
+        assert attrs["simulated"] == result.attrs["simulated"]

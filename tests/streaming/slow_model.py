@@ -75,7 +75,7 @@ class SlowStreamer:
         self.textures, self.options = textures, options
         self.tails = sum(texture.tail for texture in textures)
         self.slots = inf if options["pool_bytes"] is None else options["pool_bytes"] // 65536
-        self.per_heap = options["heap_bytes"] // 65536
+        self.per_heap = options["heap_size"] // 65536
         self.reports = [set() for _ in textures]
         self.wanted, self.since, self.held, self.stays, self.totals = set(), {}, {}, [], []
         self.frame, self.queue, self.missing = 0, [], set()

@@ -79,7 +79,7 @@ def random_case(seed):
         "staging_bytes": pick(None, None, 7 * TILE),
         "compression": pick(1, 2),
         "frames_in_flight": pick(0, 1, 3),
-        "heap_bytes": pick(1, 4, 16) * TILE,
+        "heap_size": pick(1, 4, 16) * TILE,
         "tail_tiles": [tiles.tail for tiles in textures],
     }
     return Case(textures, frames, options)

@@ -7,6 +7,7 @@ import xarray as xr
 import dx12lab
 from dx12lab import InputError, Texture, stream
 from dx12lab.streaming.verdict import frame_verdict
+from tests.defrag.audit import audit
 from tests.streaming.builders import BC7_4K, NONE, TILE, feedback_of, spot, steady, wandering
 from tests.support import DATA, MIB
 
@@ -103,7 +104,7 @@ def test_storage_paces_the_loads(options, first_frames):
     run = stream(steady((0, 6)), **options)
     assert per_frame(run, "requested")[: len(first_frames)] == first_frames
     assert run["limited_by"] == "bandwidth"
-    assert run["bytes_read"] == pytest.approx(run["loads"] * TILE / options.get("compression", 1))
+    assert run["read_bytes"] == pytest.approx(run["loads"] * TILE / options.get("compression", 1))
 
 
 def test_presets_are_labelled_and_ordered():
@@ -114,7 +115,7 @@ def test_presets_are_labelled_and_ordered():
 
 
 def test_memory_against_whole_mips_and_whole_chains():
-    run = stream(feedback_of(*[[spot(0, 0, 1), NONE]] * 5), heap_bytes="1 MiB")
+    run = stream(feedback_of(*[[spot(0, 0, 1), NONE]] * 5), heap_size="1 MiB")
     assert run["needed_bytes"] == (2 + 4) * TILE
     assert run["whole_mip_bytes"] == (2 + 85) * TILE
     assert run["full_chain_bytes"] == 2 * 342 * TILE
@@ -138,7 +139,7 @@ def test_a_moving_camera_has_a_time_to_sharp_though_no_frame_is_sharp():
 
 def test_memory_comes_back_only_when_a_heap_is_empty():
     frames = [[2], [spot(15, 15, 2)], [NONE], [NONE]]
-    options = {"latency": 0, "evict_after": 0, "frames_in_flight": 0, "heap_bytes": 8 * TILE}
+    options = {"latency": 0, "evict_after": 0, "frames_in_flight": 0, "heap_size": 8 * TILE}
     run = stream(feedback_of(*frames), **options)
     # Slots 0 to 21 fill. Then the tail (0), mips 4 and 3 (1 and 5) and one of mip 2 (21) remain.
     assert per_frame(run, "used_bytes") == [22 * TILE, 4 * TILE, TILE, TILE]
@@ -155,7 +156,7 @@ def test_memory_comes_back_only_when_a_heap_is_empty():
 
 
 def test_tile_heaps_open_in_the_heap_tools():
-    run = stream(wandering(), evict_after=4, heap_bytes="1 MiB")
+    run = stream(wandering(), evict_after=4, heap_size="1 MiB")
     state = dx12lab.snapshot(dx12lab.tile_heaps(run), frame=30)
     assert dx12lab.summary(state)["allocation_bytes"] == run["frame_used_bytes"][30]
     assert "idle" in dx12lab.HeapMap(state).verdict
@@ -163,6 +164,24 @@ def test_tile_heaps_open_in_the_heap_tools():
     assert dx12lab.validate(plan) == []
     before = plan.attrs["final_heap_bytes"] + plan.attrs["released_bytes"]
     assert before == run["frame_heap_bytes"][30]
+
+
+@pytest.mark.parametrize("strategy", ["compact", "rebuild", "full"])
+def test_tile_heaps_can_be_defragmented(strategy):
+    """After the view narrows, one tile of each of five mips and the tail lie in several heaps."""
+    feedback = feedback_of(*[[0]] * 2, *[[spot(15, 15, 0)]] * 6)
+    heaps = dx12lab.tile_heaps(stream(feedback, latency=0, evict_after=1, heap_size="1 MiB"))
+    plan = dx12lab.defragment(heaps, strategy=strategy)
+    audit(heaps, plan)
+    assert plan.released_bytes > 0
+    assert plan.sizes["obstacle"] == 0
+    before, after = (dx12lab.snapshot(plan, at) for at in (0, "last"))
+    assert sorted(after["placement_tile"].values) == [255, 319, 335, 339, 340, 341]
+    assert sorted(before["placement_tile"].values) == [255, 319, 335, 339, 340, 341]
+    if strategy != "full":
+        assert plan.final_heap_bytes == {"compact": MIB, "rebuild": 6 * TILE}[strategy]
+    midway = dx12lab.defragment(dx12lab.snapshot(plan, 1))
+    assert midway["obstacle_reason"].values.tolist() == ["moving"]
 
 
 def test_neighbouring_tiles_are_one_placement_that_stops_at_the_heaps_edge():
@@ -226,7 +245,7 @@ def test_more_loads_than_the_first_table_holds():
         ({"compression": float("nan")}, "compression"),
         ({"frame_rate": "60"}, "frame_rate"),
         ({"frames_in_flight": 99}, "frames_in_flight"),
-        ({"heap_bytes": "100 KiB"}, "whole number of 64 KiB tiles"),
+        ({"heap_size": "100 KiB"}, "whole number of 64 KiB tiles"),
         ({"tail_tiles": [1, 2]}, "one for each of 1 texture"),
         ({"tail_tiles": 0}, "from 1"),
         ({"tail_tiles": "2"}, "whole numbers"),

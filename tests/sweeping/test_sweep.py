@@ -126,3 +126,12 @@ def test_bad_arguments_are_named(arguments, message):
 def test_a_result_without_figures_is_refused():
     with pytest.raises(InputError, match="must return a Dataset, a number"):
         sweep(lambda _, *, x: [x], None, over={"x": [1]})
+
+
+def test_figures_have_the_names_and_values_that_the_function_gives_them():
+    state = dx12lab.example("fragmented")
+    point = sweep(dx12lab.defragment, state, over={"strategy": ["rebuild"]}).isel(strategy=0)
+    plan = dx12lab.defragment(state, strategy="rebuild")
+    figures = point.drop_vars(["point_verdict", "error"])
+    assert {name: each.item() for name, each in figures.items()}.items() <= plan.attrs.items()
+    assert {"move_count", "copied_bytes", "heaps_created"} <= set(figures)

@@ -37,9 +37,7 @@ def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
 @click.option(
     "--frames-in-flight", default=2, show_default=True, help="Until an evicted slot is free."
 )
-@click.option(
-    "--heap-bytes", type=SIZE, default="16 MiB", show_default=True, help="Of a tile heap."
-)
+@click.option("--heap-size", type=SIZE, default="16 MiB", show_default=True, help="Of a tile heap.")
 @click.option("--tail-tiles", type=int, help="Tiles in each packed tail. Estimated by default.")
 @click.option("-o", "--output", metavar="FILE", help="Save the Run as netCDF.")
 @click.option(
