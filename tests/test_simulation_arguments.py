@@ -26,6 +26,7 @@ def run(**options):
 def test_a_whole_number_may_come_from_arithmetic_or_from_a_dataset(form):
     assert Texture(form(1024), form(1024), "BC7_UNORM") == TEXTURE
     assert FeedbackMap(TEXTURE, region=form(64)).region == (64, 64)
+    assert Scene().with_orbit(frames=form(2)).frames == 2
     streamed = run(latency=form(2))
     assert dx12lab.residency(streamed, frame=form(1), texture=form(0)).min() == 3
     assert dx12lab.residency(streamed, frame=form(2), texture=form(0)).max() == 0

@@ -162,7 +162,8 @@ class Scene:
             elevation: In degrees above the horizon.
             up: The axis that points up, if it is not the scene's.
         """
-        check_limit("rows", check_whole("frames", frames, 1), "The number of frames")
+        frames = check_whole("frames", frames, 1)
+        check_limit("rows", frames, "The number of frames")
         height = math.radians(check_number("elevation", elevation, -90, 90))
         scene, (centre, radius), fov = (
             replace(self, up=self.up if up is None else up),
