@@ -248,7 +248,7 @@ class HeapMapPlot:
         self._frames = quads("frames", fill_color=_VOID, line_color=INK).glyph
         quads("ghosts", line_color=INK, line_dash="dashed")
         image = models.Image(image="image", x="x", y="y", dw="dw", dh="dh")
-        image.update(color_mapper=self._shades, origin="top_left", anchor="top_left")
+        image.color_mapper = self._shades
         plot.add_glyph(sources["raster"], image)
         fill = {"field": "code", "transform": self._fills}
         pointed = {

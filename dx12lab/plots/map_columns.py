@@ -232,13 +232,15 @@ class Raster:
 
 
 def _thinned(image: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
-    """Every `step` lines as one: the first of them that has a block in each pixel."""
+    """Every `step` lines as one: the first block in each pixel, pale if another line is free."""
     merged = image[::step].copy()
+    has_gap = merged == 1
     for skipped in range(1, step):
         other = image[skipped::step]
         kept = merged[: len(other)]
         np.copyto(kept, np.maximum(kept, other), where=kept < 2)
-    return merged
+        has_gap[: len(other)] |= other == 1
+    return np.where(has_gap & (merged > 1), merged - (merged - 2) % len(SHADES), merged)
 
 
 def raster_palette(colours: Sequence[str], void: str) -> list[str]:

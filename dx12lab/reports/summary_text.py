@@ -80,7 +80,8 @@ def describe(state: xr.Dataset) -> str:
         sentences.append(NOMINAL)
     if "heap_estimated" in state and state["heap_estimated"].any():
         sentences.append("Without a heap_size, a heap is taken to end with its last allocation")
-    if "resource_estimated" in state and (count := int(state["resource_estimated"].sum())):
+    count = int(state["resource_estimated"].sum()) if "resource_estimated" in state else 0
+    if count and "simulated" not in attrs:
         sentences.append(f"The sizes of {count:,} of the resources are estimates")
     if "virtual block" in attrs.get("source_format", ""):
         sentences.append("Its units are the program's own, and are shown as bytes")

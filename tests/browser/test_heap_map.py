@@ -1,3 +1,7 @@
+import io
+
+from PIL import Image
+
 from tests.support import MIB
 
 HOSTILE = "<img src=x onerror=window.hacked=1></script>$$x^2$$"
@@ -72,6 +76,12 @@ def test_a_crowded_map_is_pixels_until_zoomed(lab):
     lab.show(LARGE)
     assert lab.js("model('heap_map_raster').data.image.length") == 1
     assert lab.column("heap_map_blocks", "left") == []
+    # Grey is free: the last seven heaps are empty, and the first is not.
+    picture = Image.open(io.BytesIO(lab.page.screenshot())).convert("HSV")
+    saturation = [
+        picture.getpixel(tuple(lab.point("heap_map", MIB // 4, y)))[1] for y in (4, 350, 697)
+    ]
+    assert [each > 50 for each in saturation] == [True, True, False]
     lab.page.mouse.move(*lab.point("heap_map", 20 * MIB, 300))
     for _ in range(4):
         lab.page.mouse.wheel(0, -300)

@@ -42,7 +42,7 @@ def test_a_file_opens_in_a_notebook_of_its_own_behind_a_token(browser, tmp_path)
         with pytest.raises(urllib.error.HTTPError, match="403"):
             direct.open(f"{server.url}/api/contents")
         notebook = Notebook(browser, server, made.name)
-        notebook.run_all()
+        notebook.wait_for_plots()  # with no key pressed
         notebook.wait_for_text("Rock holds the most")
         notebook.close()
     assert notebook.problems == []

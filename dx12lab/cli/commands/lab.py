@@ -34,7 +34,7 @@ def command(
     cells = _cells(file, open_file(file, "any")) if file else []
     copy_tutorials(folder)
     notebook = notebook_for(Path(file), folder, cells).name if file else FIRST_NOTEBOOK
-    _serve(folder.resolve(), notebook, port, no_browser)
+    _serve(folder.resolve(), notebook, "".join(cells[:1]), port, no_browser)
 
 
 def _cells(file: str, data: Any) -> list[str]:
@@ -48,7 +48,9 @@ def _cells(file: str, data: Any) -> list[str]:
     return [opening + views[0], *views[1:]]
 
 
-def _serve(folder: Path, notebook: str, port: int | None, no_browser: bool) -> None:
+def _serve(
+    folder: Path, notebook: str, first_cell: str, port: int | None, no_browser: bool
+) -> None:
     from jupyterlab.labapp import LabApp
 
     settings = {
@@ -58,6 +60,7 @@ def _serve(folder: Path, notebook: str, port: int | None, no_browser: bool) -> N
         "Application.log_level": "WARN",
         "ServerApp.answer_yes": True,
         "LabApp.default_url": f"/lab/tree/{notebook}",
+        "LabApp.extra_labextensions_path": Path(__file__).parents[1] / "labextensions",
         "LabApp.open_browser": not no_browser,
         # JupyterLab would otherwise ask the internet for news, updates and extensions.
         "LabApp.news_url": None,
@@ -69,14 +72,18 @@ def _serve(folder: Path, notebook: str, port: int | None, no_browser: bool) -> N
     if port is not None:
         settings |= {"ServerApp.port": port, "ServerApp.port_retries": 0}
     server = LabApp.initialize_server([f"--{name}={value}" for name, value in settings.items()])
-    server.web_app.settings["page_config_hook"] = _without_news
+    # Only the first page runs the cell, so that a reload keeps the widget as it is.
+    once = [{"dx12labNotebook": notebook, "dx12labCell": first_cell}] if first_cell else []
+    server.web_app.settings["page_config_hook"] = lambda _, page: (
+        _without_news(page) | (once.pop() if once else {})
+    )
     address = f"{server.connection_url}lab/tree/{notebook}?token={server.identity_provider.token}"
     news = f"JupyterLab is at\n\n    {address}\n\nNotebooks are in {folder}. Ctrl+C stops it."
     server.io_loop.add_callback(click.echo, news)
     server.start()
 
 
-def _without_news(_: Any, page: dict[str, Any]) -> dict[str, Any]:
+def _without_news(page: dict[str, Any]) -> dict[str, Any]:
     """JupyterLab would otherwise cover the first plot with a question about its news feed."""
     disabled = [*page.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
     return page | {"disabledExtensions": disabled}
