@@ -18,6 +18,8 @@ from dx12lab.examples import manifest
 from dx12lab.model.schema import Field, Schema
 
 NOTICE = "<!-- Written by make_reference.py from the code. -->\n\n"
+# Methods that the package calls across its modules, and does not promise.
+INTERNAL = {"address_modes", "filter_bits", "layers_of", "checked_region", "fitted_region"}
 
 
 def signature(thing: Any) -> str:
@@ -29,7 +31,7 @@ def signature(thing: Any) -> str:
 
 def members(owner: type) -> Iterator[tuple[str, Any]]:
     """The public methods and properties that this package, not a library, gives a class."""
-    for name in sorted(name for name in dir(owner) if not name.startswith("_")):
+    for name in sorted(name for name in dir(owner) if name[0] != "_" and name not in INTERNAL):
         member = inspect.getattr_static(owner, name)
         function = getattr(member, "fget", None) or getattr(member, "func", None)
         function = function or getattr(member, "__func__", member)
@@ -69,7 +71,7 @@ def prose(thing: Any) -> str:
 def api() -> Iterator[str]:
     yield "# API"
     yield (
-        "These names are the whole public API. Options are keyword-only. A size is an integer or "
+        "These names and methods are the whole public API. Options are keyword-only. A size is an integer or "
         'text such as `"256 MiB"`; KB, MB and GB mean the same as KiB, MiB and GiB. Results are '
         "plain xarray Datasets ([schemas](schemas.md)), with the answer in words in "
         '`attrs["verdict"]`. Every widget has `.figure`, `.verdict` and `.close()`, and keeps its '
@@ -83,9 +85,7 @@ def api() -> Iterator[str]:
         yield "```py\n" + "\n    ".join(textwrap.wrap(call(name, thing), 96)) + "\n```"
         yield prose(thing)
         for member, function in members(thing) if inspect.isclass(thing) else ():
-            if function.__doc__ and not (
-                member in ("close", "verdict") and hasattr(thing, "verdict")
-            ):
+            if not (member in ("close", "verdict") and hasattr(thing, "verdict")):
                 yield f"**`{call(member, function)}`**\n\n{prose(function)}"
 
 

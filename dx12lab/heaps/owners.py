@@ -17,7 +17,7 @@ Owners = Mapping[str, Patterns]
 
 UNNAMED, OTHER = "(unnamed)", "(other)"
 # A folder if the name has one, or else its first word; either way without a number at its end.
-_FIRST_PART = re.compile(r"[/\\:|\s]*+(?:([^/\\:|]++)[/\\:|]|([^\s_.#(\[-]*+))")
+_FIRST_PART = re.compile(r"(?:[A-Z]:(?=\\))?+[/\\:|\s]*+(?:([^/\\:|]++)[/\\:|]|([^\s_.#(\[-]*+))")
 _SEPARATOR = re.compile(r"[/\\]")
 
 

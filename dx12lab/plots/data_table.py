@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from bokeh.models import (
     ColumnDataSource,
+    CustomJS,
     DataTable,
     HTMLTemplateFormatter,
     InlineStyleSheet,
@@ -58,6 +59,9 @@ class RowTable:
             sizing_mode="stretch_width",
             stylesheets=[InlineStyleSheet(css=_CSS)],
         )
+        # BokehJS redraws a table only if the number of its rows has changed.
+        redraw = CustomJS(args={"view": self.model.view}, code="view.change.emit()")
+        self.source.js_on_change("data", redraw)
 
     def show(self, rows: Mapping[str, Any]) -> None:
         """Replace the rows. Send a few hundred at most: text is slow on its way to a browser."""

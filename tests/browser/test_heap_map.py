@@ -30,6 +30,8 @@ def test_search_zoom_click_and_reload(lab):
     lab.control("search").locator("input").fill("ROC")
     lab.wait_for_text("1 allocation of 16 MiB found")
     lab.wait("model('heap_map_table_rows').data.name.join() === 'rock'")
+    lab.control("search").locator("input").fill("BLO")  # as many rows, but other ones
+    lab.page.locator(".slick-cell", has_text="bloom").wait_for()
     lab.control("search").locator("input").fill("")
     lab.wait("model('heap_map_table_rows').data.name.length === 5")
 
