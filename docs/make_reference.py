@@ -71,7 +71,8 @@ def prose(thing: Any) -> str:
 def api() -> Iterator[str]:
     yield "# API"
     yield (
-        "These names and methods are the whole public API. Options are keyword-only. A size is an integer or "
+        "These names and methods are the whole public API. Options are keyword-only. "
+        "A size is an integer or "
         'text such as `"256 MiB"`; KB, MB and GB mean the same as KiB, MiB and GiB. Results are '
         "plain xarray Datasets ([schemas](schemas.md)), with the answer in words in "
         '`attrs["verdict"]`. Every widget has `.figure`, `.verdict` and `.close()`, and keeps its '

@@ -34,6 +34,14 @@ def alive():
     return sum(isinstance(each, Model | ipywidgets.Widget) for each in gc.get_objects())
 
 
+@pytest.fixture(autouse=True)
+def only_new_objects():
+    """Counting every object that earlier tests left would take seconds."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.mark.parametrize("name", WIDGETS)
 def test_a_closed_widget_leaves_nothing_behind(name, tmp_path):
     WIDGETS[name](tmp_path).close()  # whatever is made once and for all
