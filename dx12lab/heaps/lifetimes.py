@@ -13,7 +13,7 @@ from dx12lab.heaps.history import ONLY_REQUESTS, checked_history, only_requests
 from dx12lab.heaps.labels import heap_labels
 from dx12lab.heaps.lifetimes_schema import LIFETIMES
 from dx12lab.heaps.moments import marker_before, marker_columns
-from dx12lab.heaps.owners import Owners, Patterns, matches, owners_of
+from dx12lab.heaps.owners import UNNAMED, Owners, Patterns, matches, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.releases import release_columns
 from dx12lab.heaps.snapshot import snapshot
@@ -217,6 +217,10 @@ def _leak_sentences(capture: xr.Dataset, result: xr.Dataset) -> list[str]:
             f"Live at the end: {survivors}, {format_bytes(result['survivor_bytes'].sum())}. "
             f"To tell a leak takes {_LEAST_CYCLES + 1} dumps, or markers, at the same point."
         ]
+    if not listed and 0 < result.sizes["survivor"] <= 3 < capture.sizes["resource"]:
+        left = zip(result["survivor_name"].values, result["survivor_bytes"].values, strict=True)
+        names = (f"{name or UNNAMED!r} ({format_bytes(size)})" for name, size in left)
+        sentences.append(f"All was released but {', '.join(names)}.")
     if cycles > 0:
         placed, idle = (
             format_bytes(np.diff(result[f"cycle_{name}_bytes"].values[[0, -1]])[0], signed=True)

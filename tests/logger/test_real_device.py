@@ -57,6 +57,7 @@ def test_the_pool_fragments_and_six_copies_empty_three_heaps(capture):
 def test_one_texture_leaks(capture):
     result = dx12lab.lifetimes(capture)
     assert rows(result, "survivor", "name", "bytes") == [("Décal", MIB)]
+    assert "All was released but 'Décal' (1 MiB)." in result.attrs["verdict"]
     assert set(result["release_status"].values) == {"done"}
     assert rows(dx12lab.snapshot(capture), "heap", "kind") == [("committed",)]
 
