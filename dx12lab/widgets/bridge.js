@@ -56,6 +56,9 @@ class BridgeView {
 
   later(step) {
     this.work = this.work.then(() => this.removed || step()).catch((error) => {
+      // Bokeh's table cannot be built outside the page, which a view may leave at any moment.
+      if (this.removed) return
+      if (!this.host.isConnected) return this.greet()
       console.error(error)
       if (!this.doc) this.host.textContent = `The plot could not be drawn: ${error}`
     })
@@ -103,6 +106,10 @@ class BridgeView {
 
   async mount(json, buffers, isLive = false) {
     const Bokeh = await runtimes.get(this.model.get("_version"))
+    while (!this.host.isConnected) {
+      if (this.removed) return
+      await new Promise((resolve) => setTimeout(resolve, 100))
+    }
     this.host.style.minHeight = `${this.host.offsetHeight}px` // the page must not jump
     this.unmount()
     const {Document, documents} = Bokeh.require("document")

@@ -12,7 +12,7 @@ from tests.support import MIB
 
 
 def test_the_first_notebook(browser, server):
-    notebook = Notebook(browser, server, FIRST_NOTEBOOK)
+    notebook = Notebook(browser, server, FIRST_NOTEBOOK, height=4000)  # all of it in view
     notebook.run_all()
     notebook.control("search").locator("input").fill("Cart11_Instances")
     notebook.wait_for_text("1 allocation of 32 MiB found")
