@@ -18,7 +18,13 @@ def positions(data: xr.Dataset, table: str, ids: Any) -> Integers:
     count = len(index)
     if count and index[0] == 0 and index[-1] == count - 1 and index.is_monotonic_increasing:
         return np.where((ids >= 0) & (ids < count), ids, -1)
-    return index.get_indexer(ids.ravel()).reshape(ids.shape).astype(np.int64, copy=False)
+    # A copy, as an index builds its hash table on first use, which is not safe between threads.
+    return (
+        pd.Index(index.values)
+        .get_indexer(ids.ravel())
+        .reshape(ids.shape)
+        .astype(np.int64, copy=False)
+    )
 
 
 def take(values: NDArray[Any], at: Integers, missing: Any = -1) -> NDArray[Any]:

@@ -112,12 +112,17 @@ def _is_text(variable: xr.Variable) -> bool:
 def _value_problems(data: xr.Dataset, schema: Schema) -> Iterator[str]:
     for table in schema.tables:
         index = data.indexes.get(table.name)
-        if index is not None and (not index.is_unique or (index.values < 0).any()):
+        if index is not None and (not _is_unique(index.values) or (index.values < 0).any()):
             yield f"the ids of {table.name} must be unique and not negative"
             return
     for name, (dims, field) in schema.fields.items():
         if name in data.variables and len(dims) == 1:
             yield from _column_problems(data, dims[0], name, field)
+
+
+def _is_unique(ids: np.ndarray) -> bool:
+    """pandas' own answer can be wrong while another thread is asking too."""
+    return bool((ids[1:] > ids[:-1]).all() or len(np.unique(ids)) == len(ids))
 
 
 def _column_problems(data: xr.Dataset, table: str, name: str, field: Field) -> Iterator[str]:
