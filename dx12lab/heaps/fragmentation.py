@@ -10,7 +10,7 @@ from dx12lab._units import NOT_RECORDED, Size, counted, format_bytes, parse_size
 from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, segment_title
 from dx12lab.heaps.ranges import Ranges, gaps, placed_ranges
 from dx12lab.heaps.snapshot import last_state
-from dx12lab.model.rows import Integers, align_up, is_recorded, positions, sum_by
+from dx12lab.model.rows import Integers, align_up, column, is_recorded, positions, records, sum_by
 from dx12lab.model.schema import Schema, Table, byte_count, integer, real, reference, text, word
 
 FORMULA = "1 - (largest gap of each heap, summed) / (all gaps), leaving out empty heaps"
@@ -72,14 +72,15 @@ def fragmentation(capture: xr.Dataset, *, alignment: Size = "64 KiB") -> xr.Data
             | (by_segment if has_map else {}),
             "pool": {"name": pools.name, "segment": segments["id"][pools.segment]}
             | _combined(heaps, pools.of_row, pools.size),
-            "heap": {"id": state["heap"].values, "key": state["heap_key"].values}
+            "heap": {"id": column(state, "heap"), "key": column(state, "heap_key")}
             | {"pool": pools.of_row, **_combined(heaps, np.arange(count), count)},
         },
         variables={"alignment": alignment} | {k: v[0] for k, v in totals.items() if has_map},
         attrs={"formula": FORMULA}
         | {k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")},
     )
-    return result.assign_attrs(verdict=_verdict(result) if has_map else NO_MAP)
+    result.attrs["verdict"] = _verdict(result) if has_map else NO_MAP
+    return result
 
 
 def checked_alignment(alignment: Size) -> int:
@@ -99,20 +100,20 @@ def usable(free: Ranges, alignment: int) -> Ranges:
 
 def padding_of(state: xr.Dataset) -> Integers:
     """For each placement, the bytes at its end that were not asked for; -1 if not recorded."""
-    resource = positions(state, "resource", state["placement_resource"])
-    payload = np.where(state["resource_reserved"].values, -1, state["resource_payload"].values)
+    resource = positions(state, "resource", column(state, "placement_resource"))
+    payload = np.where(column(state, "resource_reserved"), -1, column(state, "resource_payload"))
     payload = payload[resource]
-    return np.where(payload < 0, -1, (state["placement_size"].values - payload).clip(0))
+    return np.where(payload < 0, -1, (column(state, "placement_size") - payload).clip(0))
 
 
 def _heap_figures(state: xr.Dataset, alignment: int) -> dict[str, Integers]:
-    size, placed = state["heap_size"].values, placed_ranges(state)
+    size, placed = column(state, "heap_size"), placed_ranges(state)
     count = len(size)
     is_empty = np.bincount(placed.heap, minlength=count) == 0
     free = gaps(placed, size)
-    free = Ranges(*(column[~is_empty[free.heap]] for column in free))
+    free = Ranges(*(each[~is_empty[free.heap]] for each in free))
     padding = padding_of(state)
-    is_explicit = state["heap_kind"].values == "explicit"
+    is_explicit = column(state, "heap_kind") == "explicit"
     return {
         "reserved_bytes": size,
         "padding_bytes": sum_by(placed.heap, padding.clip(0), count),
@@ -142,28 +143,26 @@ def _combined(heaps: dict[str, Integers], group: Integers, count: int) -> dict[s
 
 
 def _verdict(result: xr.Dataset) -> str:
-    rows = [result.isel(segment=at) for at in range(result.sizes["segment"])]
-    rows.sort(key=lambda row: row["segment_kind"].item() != "video")
-    sentences = [_waste(row) for row in rows if row["segment_reserved_bytes"] > 0]
+    rows = sorted(records(result, "segment"), key=lambda row: row["kind"] != "video")
+    sentences = [_waste(row) for row in rows if row["reserved_bytes"] > 0]
     if not sentences:
         return "There are no heaps."
     return " ".join(sentences + [f"Padding is {NOT_RECORDED}."] * int(result["padding_bytes"] < 0))
 
 
-def _waste(row: xr.Dataset) -> str:
-    figure = {field.name: row[f"segment_{field.name}"].item() for field in _FIGURES}
+def _waste(row: dict[str, Any]) -> str:
     parts = ["no gaps and no fragmentation"]
-    if figure["gap_bytes"]:
+    if row["gap_bytes"]:
         parts = [
-            f"{format_bytes(figure['gap_bytes'])} in {counted(figure['gap_count'], 'gap')} "
-            f"(largest usable hole {format_bytes(figure['largest_hole'])}, "
-            f"fragmentation {figure['fragmentation']:.0%})"
+            f"{format_bytes(row['gap_bytes'])} in {counted(row['gap_count'], 'gap')} "
+            f"(largest usable hole {format_bytes(row['largest_hole'])}, "
+            f"fragmentation {row['fragmentation']:.0%})"
         ]
-    if figure["empty_heap_count"]:
-        heaps = counted(figure["empty_heap_count"], "empty heap")
-        parts.append(f"{format_bytes(figure['empty_heap_bytes'])} in {heaps}")
-    if figure["padding_bytes"] > 0:
-        least = "at least " * (figure["unmeasured_bytes"] > 0)
-        parts.append(f"{least}{format_bytes(figure['padding_bytes'])} of padding")
-    title = segment_title(row["segment_name"].item(), row["segment_kind"].item())
+    if row["empty_heap_count"]:
+        heaps = counted(row["empty_heap_count"], "empty heap")
+        parts.append(f"{format_bytes(row['empty_heap_bytes'])} in {heaps}")
+    if row["padding_bytes"] > 0:
+        least = "at least " * (row["unmeasured_bytes"] > 0)
+        parts.append(f"{least}{format_bytes(row['padding_bytes'])} of padding")
+    title = segment_title(row["name"], row["kind"])
     return f"{title} has {'; '.join(parts)}."

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from dx12lab.model.capture_schema import SEGMENT_FIGURES
-from dx12lab.model.rows import Integers, distinct, positions
+from dx12lab.model.rows import Integers, column, distinct, positions
 
 NO_MAP = (
     "This dump has totals but no map: pass TRUE as the last argument of BuildStatsString "
@@ -32,10 +32,10 @@ def segment_columns(state: xr.Dataset) -> tuple[Integers, dict[str, NDArray[Any]
 
     Heaps whose segment is not recorded are given one more, called "unknown".
     """
-    segment = positions(state, "segment", state["heap_segment"])
+    segment = positions(state, "segment", column(state, "heap_segment"))
     fields = ("name", "kind", *(field.name for field in SEGMENT_FIGURES))
-    columns = {name: state[f"segment_{name}"].values for name in fields}
-    columns["id"] = state["segment"].values
+    columns = {name: column(state, f"segment_{name}") for name in fields}
+    columns["id"] = column(state, "segment")
     if (segment < 0).any():
         extra = {"id": columns["id"].max(initial=-1) + 1, "name": "unknown", "kind": "unknown"}
         columns = {
@@ -56,7 +56,7 @@ def group_by(segment: Integers, codes: Integers, names: NDArray[Any]) -> Groups:
 
 def pools_of(state: xr.Dataset, segment: Integers) -> Groups:
     """Heaps by pool. Where the source has no pools, each heap type stands in for one."""
-    pool, heap_type = state["heap_pool"].values, state["heap_type"].values
+    pool, heap_type = column(state, "heap_pool"), column(state, "heap_type")
     if (unnamed := pool == "").any():
         pool = np.where(unnamed, np.where(heap_type == "unknown", "(all heaps)", heap_type), pool)
     return group_by(segment, *distinct(pool))

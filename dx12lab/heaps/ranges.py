@@ -7,7 +7,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._units import MAX_BYTES
-from dx12lab.model.rows import Integers, positions, sum_by
+from dx12lab.model.rows import Integers, column, positions, sum_by
 
 
 class Ranges(NamedTuple):
@@ -24,9 +24,9 @@ class Ranges(NamedTuple):
 
 def placed_ranges(state: xr.Dataset) -> Ranges:
     """The range of every placement, in table order, cut at the end of its heap."""
-    heap = positions(state, "heap", state["placement_heap"])
-    offset, heap_size = state["placement_offset"].values, state["heap_size"].values[heap]
-    end = np.minimum(offset + state["placement_size"].values, heap_size)
+    heap = positions(state, "heap", column(state, "placement_heap"))
+    offset, heap_size = column(state, "placement_offset"), column(state, "heap_size")[heap]
+    end = np.minimum(offset + column(state, "placement_size"), heap_size)
     return Ranges(heap, np.minimum(offset, heap_size), end)
 
 

@@ -6,14 +6,27 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from dx12lab._errors import InputError, check_choice, warn
 from dx12lab.model.allocator_schema import HEADLINES
 from dx12lab.model.capture_schema import CAPTURE, SEGMENT_FIGURES
-from dx12lab.model.rows import Mask, is_recorded, live_at, positions, running_total, sum_by
+from dx12lab.model.rows import (
+    Integers,
+    Mask,
+    column,
+    is_recorded,
+    live_at,
+    positions,
+    running_total,
+    sum_by,
+    take,
+)
 from dx12lab.model.validation import require
 
 Moment = int | str
+
+_ONLY_IN_HISTORIES = frozenset({"reading", "rename"})
 
 
 def snapshot(
@@ -29,26 +42,29 @@ def snapshot(
     """
     _require_every_event(capture)
     event = find_event(capture, at, frame=frame)
-    state = capture.isel(_rows_at(capture, event))
-    changes = _names_then(capture, state, event) | _segment_figures_at(capture, event)
-    for name, (dims, field) in CAPTURE.fields.items():
-        if name not in state:
-            continue
-        values = state.variables[name].values
-        if field.name in ("start", "stop"):
-            changes[name] = np.full_like(values, field.name == "stop")
-        elif field.refers_to == "event" or field.unit == "event":  # the future is forgotten
-            changes[name] = np.where((values >= 0) & (values <= event), 0, -1)
-        elif field.refers_to in state.dims and dims:
-            changes[name] = np.where(positions(state, field.refers_to, values) < 0, -1, values)
-    state = state.assign({name: CAPTURE.variable(name, values) for name, values in changes.items()})
-    state = state.assign_coords(event=("event", np.zeros(1, np.int64), capture["event"].attrs))
-    state = state.drop_dims(["reading", "rename"], errors="ignore")
+    keep = _rows_at(capture, event)
+    rows = {
+        table: slice(None) if mask.all() else np.flatnonzero(mask) for table, mask in keep.items()
+    }
+    changes = _times_and_references(capture, keep, rows, event) | _segment_figures_at(
+        capture, event
+    )
+    if "rename" in capture.dims:
+        changes["resource_name_then"] = _names_then(capture, event)[rows["resource"]]
+    # One Dataset is built from Variables, since isel and each assign would copy and align them all.
+    variables = {
+        name: variable if name in changes else _selected(variable, rows)
+        for name, variable in capture.variables.items()
+        if _ONLY_IN_HISTORIES.isdisjoint(variable.dims)
+    }
+    variables |= {name: CAPTURE.variable(name, values) for name, values in changes.items()}
+    variables["event"] = xr.Variable("event", np.zeros(1, np.int64), variables["event"].attrs)
+    coords = {name: variables.pop(name) for name in capture.coords if name in variables}
+    attrs = capture.attrs
     if capture.sizes["event"] > 1:
         # What a function said of the whole history does not describe one moment of it.
-        state.attrs = {k: v for k, v in capture.attrs.items() if k not in HEADLINES}
-        state.attrs["snapshot_of"] = event
-    return state
+        attrs = {k: v for k, v in attrs.items() if k not in HEADLINES} | {"snapshot_of": event}
+    return xr.Dataset(variables, coords, attrs)
 
 
 def last_state(capture: xr.Dataset) -> xr.Dataset:
@@ -74,7 +90,7 @@ def find_event(capture: xr.Dataset, at: Moment | None = None, *, frame: int | No
             return peak_event(capture)
         if at in (None, "last"):
             return events - 1
-        names, moments = capture["marker_name"].values, capture["marker_event"].values
+        names, moments = column(capture, "marker_name"), column(capture, "marker_event")
         check_choice("marker", at, dict.fromkeys(["peak", "last", *names]))
         return int(moments[names == at].max())
     try:
@@ -102,17 +118,17 @@ def live_bytes(capture: xr.Dataset, table: str) -> Any:
     if not is_recorded(capture, "map"):
         figure = "stated_heap_bytes" if table == "heap" else "stated_allocation_bytes"
         if "reading" not in capture.dims:
-            return np.full(events, capture[f"segment_{figure}"].values.clip(0).sum())
-        stated = capture[f"reading_{figure}"].values.clip(0)
-        return sum_by(capture["reading_event"].values, stated, events)
-    start, stop, size = (capture[f"{table}_{field}"].values for field in ("start", "stop", "size"))
+            return np.full(events, column(capture, f"segment_{figure}").clip(0).sum())
+        stated = column(capture, f"reading_{figure}").clip(0)
+        return sum_by(column(capture, "reading_event"), stated, events)
+    start, stop, size = (column(capture, f"{table}_{field}") for field in ("start", "stop", "size"))
     return running_total(start, stop, size, events)
 
 
 def _require_every_event(capture: xr.Dataset) -> None:
     """Lifetimes count events, so a Capture that has lost some would give the wrong moment."""
-    events = require(capture, "capture").indexes["event"]
-    stop = max(capture[f"{table}_stop"].values.max(initial=1) for table in ("heap", "resource"))
+    events = column(require(capture, "capture"), "event")
+    stop = max(column(capture, f"{table}_stop").max(initial=1) for table in ("heap", "resource"))
     if stop > len(events) or events[-1] != len(events) - 1:
         raise InputError(
             "This capture lacks some of its events",
@@ -124,7 +140,7 @@ def _require_every_event(capture: xr.Dataset) -> None:
 def _last_event_of_frame(capture: xr.Dataset, frame: Any) -> int:
     if not isinstance(frame, numbers.Real | xr.DataArray):
         raise InputError(f"The frame {frame!r} is not a number", remedy="Give a marker as `at`.")
-    frames = capture["event_frame"].values if "event_frame" in capture else np.array([-1])
+    frames = column(capture, "event_frame") if "event_frame" in capture else np.array([-1])
     known = frames[frames >= 0]
     # A frame in which nothing happened has the state of the last one in which something did.
     if not len(known) or not known[0] <= frame <= known[-1]:
@@ -136,52 +152,80 @@ def _last_event_of_frame(capture: xr.Dataset, frame: Any) -> int:
     return int(np.flatnonzero((frames >= 0) & (frames <= frame))[-1])
 
 
-def _rows_at(capture: xr.Dataset, event: int) -> dict[str, Any]:
-    """For each table, the rows that exist at `event`. Tables that lose no row are left out."""
-    keep: dict[str, Mask] = {"event": capture["event"].values == event}
+def _rows_at(capture: xr.Dataset, event: int) -> dict[str, Mask]:
+    """For each table, the rows that exist at `event`."""
+
+    def with_kept(table: str, name: str) -> Mask:
+        return take(keep[table], positions(capture, table, column(capture, name)), False)
+
+    keep: dict[str, Mask] = {"event": column(capture, "event") == event}
     for table in CAPTURE.tables:
         name = table.name
         if f"{name}_start" in capture:
             keep[name] = live_at(capture, name, event)
         elif f"{name}_event" in capture:
-            keep[name] = capture[f"{name}_event"].values == event
+            keep[name] = column(capture, f"{name}_event") == event
         elif f"{name}_resource" in capture:  # more about a resource, so it goes with it
-            at = positions(capture, "resource", capture[f"{name}_resource"])
-            keep[name] = keep["resource"][at]
-    for table_name in ("heap", "resource"):  # either may have been filtered with isel
-        at = positions(capture, table_name, capture[f"placement_{table_name}"])
-        keep["placement"] &= np.append(keep[table_name], False)[at]
+            keep[name] = with_kept("resource", f"{name}_resource")
+        elif name in capture.dims and name not in keep:
+            keep[name] = np.ones(capture.sizes[name], bool)
+    for name in ("heap", "resource"):  # either may have been filtered with isel
+        keep["placement"] &= with_kept(name, f"placement_{name}")
     if "finding" in keep:  # a fault stands for as long as its resource does
-        at = positions(capture, "resource", capture["finding_resource"])
-        earlier = capture["finding_event"].values <= event
-        keep["finding"] |= earlier & np.append(keep["resource"], False)[at]
-    return {name: np.flatnonzero(mask) for name, mask in keep.items() if not mask.all()}
+        earlier = column(capture, "finding_event") <= event
+        keep["finding"] |= earlier & with_kept("resource", "finding_resource")
+    return keep
+
+
+def _selected(variable: xr.Variable, rows: dict[str, Any]) -> xr.Variable:
+    values = variable.values
+    for axis, dim in enumerate(variable.dims):
+        values = values[(slice(None),) * axis + (rows.get(str(dim), slice(None)),)]
+    return xr.Variable(variable.dims, values, variable.attrs, variable.encoding, fastpath=True)
+
+
+def _times_and_references(
+    capture: xr.Dataset, keep: dict[str, Mask], rows: dict[str, Any], event: int
+) -> dict[str, Integers]:
+    """For the rows that stay: `event` becomes 0, and the future and lost rows are forgotten."""
+    changes = {}
+    for name, (dims, field) in CAPTURE.fields.items():
+        is_time = field.refers_to == "event" or field.unit == "event"
+        if not (is_time or field.refers_to in keep):
+            continue
+        if name not in capture or dims[0] in _ONLY_IN_HISTORIES:
+            continue
+        values = column(capture, name)[rows[dims[0]]]
+        if field.name in ("start", "stop"):
+            changes[name] = np.full_like(values, field.name == "stop")
+        elif is_time:
+            changes[name] = np.where((values >= 0) & (values <= event), 0, -1)
+        else:
+            stays = take(keep[field.refers_to], positions(capture, field.refers_to, values), False)
+            changes[name] = np.where(stays, values, -1)
+    return changes
 
 
 def _segment_figures_at(capture: xr.Dataset, event: int) -> dict[str, Any]:
     if "reading" not in capture.dims:
         return {}
-    order = np.argsort(capture["reading_event"].values, kind="stable")
-    order = order[capture["reading_event"].values[order] <= event]
-    segment = positions(capture, "segment", capture["reading_segment"].values[order])
+    order = np.argsort(column(capture, "reading_event"), kind="stable")
+    order = order[column(capture, "reading_event")[order] <= event]
+    segment = positions(capture, "segment", column(capture, "reading_segment")[order])
     latest = np.full(capture.sizes["segment"] + 1, -1)
     np.maximum.at(latest, segment, np.arange(len(order)))
     return {
-        f"segment_{field.name}": np.append(capture[f"reading_{field.name}"].values[order], -1)[
-            latest[:-1]
-        ]
+        f"segment_{field.name}": take(column(capture, f"reading_{field.name}")[order], latest[:-1])
         for field in SEGMENT_FIGURES
     }
 
 
-def _names_then(capture: xr.Dataset, state: xr.Dataset, event: int) -> dict[str, Any]:
-    if "rename" not in capture.dims:
-        return {}
-    order = np.argsort(capture["rename_event"].values, kind="stable")
-    later = order[capture["rename_event"].values[order] > event]
-    at, first = np.unique(
-        positions(state, "resource", capture["rename_resource"].values[later]), return_index=True
-    )
-    names = state["resource_name"].values.copy()
-    names[at[at >= 0]] = capture["rename_before"].values[later[first[at >= 0]]]
-    return {"resource_name_then": names}
+def _names_then(capture: xr.Dataset, event: int) -> NDArray[Any]:
+    """Each resource's name before the first time that it was renamed after `event`."""
+    order = np.argsort(column(capture, "rename_event"), kind="stable")
+    later = order[column(capture, "rename_event")[order] > event]
+    renamed = positions(capture, "resource", column(capture, "rename_resource")[later])
+    at, first = np.unique(renamed, return_index=True)
+    names = column(capture, "resource_name").copy()
+    names[at[at >= 0]] = column(capture, "rename_before")[later[first[at >= 0]]]
+    return names

@@ -11,7 +11,16 @@ from dx12lab.heaps.history import ONLY_REQUESTS
 from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.snapshot import last_state
-from dx12lab.model.rows import Integers, distinct, is_recorded, positions, sum_by, take
+from dx12lab.model.rows import (
+    Integers,
+    column,
+    distinct,
+    is_recorded,
+    positions,
+    records,
+    sum_by,
+    take,
+)
 from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, text, word
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
 
@@ -79,9 +88,9 @@ def summary(capture: xr.Dataset, *, owners: Owners | None = None) -> xr.Dataset:
 def summary_of_state(state: xr.Dataset, owners: Owners | None) -> xr.Dataset:
     """For a caller that has just taken the `snapshot` itself."""
     heap_segment, segments = segment_columns(state)
-    heap = positions(state, "heap", state["placement_heap"])
-    resource = positions(state, "resource", state["placement_resource"])
-    size, heaps = state["placement_size"].values, _heap_figures(state, heap)
+    heap = positions(state, "heap", column(state, "placement_heap"))
+    resource = positions(state, "resource", column(state, "placement_resource"))
+    size, heaps = column(state, "placement_size"), _heap_figures(state, heap)
 
     def of_heaps(groups: Groups) -> Columns:
         sums = {name: sum_by(groups.of_row, each, groups.size) for name, each in heaps.items()}
@@ -96,10 +105,10 @@ def summary_of_state(state: xr.Dataset, owners: Owners | None) -> xr.Dataset:
     by_segment = {k: sum_by(heap_segment, v, len(segments["id"])) for k, v in heaps.items()}
     if not is_recorded(state, "map"):
         by_segment = _stated_figures(segments)
-    end = state["placement_offset"].values + size
-    overhang = np.minimum(end - state["heap_size"].values[heap], size).clip(0)
+    end = column(state, "placement_offset") + size
+    overhang = np.minimum(end - column(state, "heap_size")[heap], size).clip(0)
     overhang = sum_by(heap_segment[heap], overhang, len(segments["id"]))
-    is_committed = (state["heap_kind"].values == "committed").astype(np.int64)
+    is_committed = (column(state, "heap_kind") == "committed").astype(np.int64)
     methods = np.array(["placed", "committed"], object)
     result = SUMMARY.build(
         {
@@ -109,40 +118,41 @@ def summary_of_state(state: xr.Dataset, owners: Owners | None) -> xr.Dataset:
             "pool": of_heaps(pools_of(state, heap_segment)),
             "method": of_heaps(group_by(heap_segment, is_committed, methods)),
             "kind": of_resources(*kinds_of(state)),
-            "owner": of_resources(*owners_of(state["resource_name"].values, owners)),
+            "owner": of_resources(*owners_of(column(state, "resource_name"), owners)),
         },
         variables={k: -1 if (v < 0).any() else v.sum() for k, v in by_segment.items()}
         | _unplaced(state, resource),
         attrs={k: state.attrs.get(k) for k in ("source", "not_recorded", "simulated")}
         | {"note": NOMINAL if has_small_committed(state) else None},
     )
-    return result.assign_attrs(verdict=summary_verdict(result))
+    result.attrs["verdict"] = summary_verdict(result)
+    return result
 
 
 def has_small_committed(state: xr.Dataset) -> bool:
-    is_small = state["heap_size"].values <= 64 * KIB
-    return bool((state["heap_kind"].values[is_small] == "committed").any())
+    is_small = column(state, "heap_size") <= 64 * KIB
+    return bool((column(state, "heap_kind")[is_small] == "committed").any())
 
 
 def kinds_of(state: xr.Dataset) -> tuple[Integers, Any]:
     """Each resource's kind as people group them: targets apart, and textures together."""
-    codes, words = distinct(state["resource_kind"].values)
+    codes, words = distinct(column(state, "resource_kind"))
     plain = [word.rstrip("123d") if word.startswith("texture") else word for word in words.tolist()]
     merged, kinds = distinct(np.array([*plain, "render target", "depth stencil"], object))
     codes = take(merged, codes)
     for name, code in zip(("render_target", "depth_stencil"), merged[-2:], strict=True):
-        codes[has_flag(state["resource_flags"].values, RESOURCE_FLAGS[name])] = code
+        codes[has_flag(column(state, "resource_flags"), RESOURCE_FLAGS[name])] = code
     return codes, kinds
 
 
 def _heap_figures(state: xr.Dataset, heap: Integers) -> dict[str, Integers]:
-    size = state["heap_size"].values
+    size = column(state, "heap_size")
     occupied = occupied_bytes(placed_ranges(state), size)
     return {
         "heap_count": np.ones_like(size),
         "heap_bytes": size,
         "allocation_count": np.bincount(heap, minlength=len(size)),
-        "allocation_bytes": sum_by(heap, state["placement_size"].values, len(size)),
+        "allocation_bytes": sum_by(heap, column(state, "placement_size"), len(size)),
         "occupied_bytes": occupied,
         "idle_bytes": size - occupied,
     }
@@ -175,27 +185,26 @@ def _largest_first(groups: Groups, segment_ids: Integers, sums: Columns) -> Colu
 
 
 def _unplaced(state: xr.Dataset, placed: Integers) -> dict[str, int]:
-    waiting = ~state["resource_reserved"].values
+    waiting = ~column(state, "resource_reserved")
     waiting[placed] = False
     # A driver's own objects, of kind "other", may need no place.
-    size = state["resource_size"].values[waiting][state["resource_kind"].values[waiting] != "other"]
+    size = column(state, "resource_size")[waiting][
+        column(state, "resource_kind")[waiting] != "other"
+    ]
     return {"unplaced_count": len(size), "unplaced_bytes": int(size.clip(0).sum())}
 
 
 def summary_verdict(result: xr.Dataset) -> str:
-    rows = [result.isel(segment=at) for at in range(result.sizes["segment"])]
-    rows = [row for row in rows if row["segment_heap_bytes"] > 0 or row["segment_over_budget"] > 0]
-    rows.sort(
-        key=lambda row: (
-            int(row["segment_over_budget"]) <= 0,
-            row["segment_kind"].item() != "video",
-            -int(row["segment_heap_bytes"]),
-        )
-    )
+    rows = [
+        row for row in records(result, "segment") if row["heap_bytes"] > 0 or row["over_budget"] > 0
+    ]
+    rows.sort(key=lambda row: (row["over_budget"] <= 0, row["kind"] != "video", -row["heap_bytes"]))
     sentences = ["The allocator holds no memory."]
     if rows:
-        sentences = [_use(rows[0]), _inside(rows[0]), _largest_owner(rows[0]), *map(_use, rows[1:])]
-    if count := int(result["unplaced_count"]):
+        first, *others = rows
+        sentences = [_use(first), _inside(first), _largest_owner(result, first["id"])]
+        sentences += map(_use, others)
+    if count := int(column(result, "unplaced_count")):
         total = format_bytes(result["unplaced_bytes"])
         sentences.append(f"{counted(count, 'request')} of {total} had no place.")
         if not rows:
@@ -205,25 +214,19 @@ def summary_verdict(result: xr.Dataset) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _figures(row: xr.Dataset, *names: str) -> list[int]:
-    return [int(row[f"segment_{name}"]) for name in names]
-
-
-def _use(row: xr.Dataset) -> str:
-    budget, usage, over, held = _figures(row, "budget", "usage", "over_budget", "heap_bytes")
-    title = segment_title(row["segment_name"].item(), row["segment_kind"].item())
+def _use(row: Columns) -> str:
+    budget, usage, over, held = row["budget"], row["usage"], row["over_budget"], row["heap_bytes"]
+    title = segment_title(row["name"], row["kind"])
     used = f"{format_bytes(usage)} used" if usage >= 0 else f"{format_bytes(held)} reserved"
     if over > 0:
         return f"{title} is {format_bytes(over)} over budget: {used} of {format_bytes(budget)}."
     return f"{title}: {used}" + f" of a budget of {format_bytes(budget)}" * (budget >= 0) + "."
 
 
-def _inside(row: xr.Dataset) -> str:
-    over, outside, idle = _figures(row, "over_budget", "outside_bytes", "idle_bytes")
-    allocated, occupied, beyond = _figures(
-        row, "allocation_bytes", "occupied_bytes", "overhang_bytes"
-    )
-    aliased = allocated - occupied - beyond
+def _inside(row: Columns) -> str:
+    over, outside, idle = row["over_budget"], row["outside_bytes"], row["idle_bytes"]
+    allocated, occupied = row["allocation_bytes"], row["occupied_bytes"]
+    aliased = allocated - occupied - row["overhang_bytes"]
     parts = [f"{format_bytes(outside)} is outside the allocator"] * (outside > 0)
     parts.append(f"{format_bytes(occupied)} is allocated")
     if allocated > occupied:
@@ -235,10 +238,10 @@ def _inside(row: xr.Dataset) -> str:
     return f"{sentence}{', which defragmenting may release in part' * (over > 0)}."
 
 
-def _largest_owner(row: xr.Dataset) -> str:
-    here = np.flatnonzero(row["owner_segment"].values == int(row["segment"]))
+def _largest_owner(result: xr.Dataset, segment: int) -> str:
+    here = np.flatnonzero(column(result, "owner_segment") == segment)
     if not len(here):
         return ""
-    name, size = row["owner_name"].values[here[0]], row["owner_allocation_bytes"].values[here[0]]
+    name, size = (column(result, f"owner_{each}")[here[0]] for each in ("name", "allocation_bytes"))
     subject = {UNNAMED: "Unnamed resources hold", OTHER: "Resources with no owner hold"}
     return f"{subject.get(name, f'{name} holds')} the most, {format_bytes(size)}."

@@ -11,10 +11,25 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+def column(data: xr.Dataset, name: str) -> NDArray[Any]:
+    """`data[name].values`, without the DataArray, which costs more than small arithmetic does."""
+    return data.variables[name].values
+
+
+def records(data: xr.Dataset, table: str) -> list[dict[str, Any]]:
+    """The rows of a short table as Python values, by field, with "id"."""
+    columns = {
+        "id" if name == table else str(name).removeprefix(f"{table}_"): variable.values.tolist()
+        for name, variable in data.variables.items()
+        if variable.dims == (table,)
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def positions(data: xr.Dataset, table: str, ids: Any) -> Integers:
     """Where the rows with these ids lie in `table`; -1 for an id that is -1 or has no row."""
     ids = np.asarray(ids, np.int64)
-    index = data.indexes[table]
+    index = data.get_index(table)
     count = len(index)
     if count and index[0] == 0 and index[-1] == count - 1 and index.is_monotonic_increasing:
         return np.where((ids >= 0) & (ids < count), ids, -1)
@@ -34,7 +49,7 @@ def take(values: NDArray[Any], at: Integers, missing: Any = -1) -> NDArray[Any]:
 
 def live_at(data: xr.Dataset, table: str, event: int) -> Mask:
     """Which rows of `table` are live at `event`."""
-    return (data[f"{table}_start"].values <= event) & (event < data[f"{table}_stop"].values)
+    return (column(data, f"{table}_start") <= event) & (event < column(data, f"{table}_stop"))
 
 
 def sum_by(group: Integers, values: Any, count: int) -> Integers:
