@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Records = NDArray[Any]
+Columns = dict[str, Any]
 
 
 def column(data: xr.Dataset, name: str) -> NDArray[Any]:
