@@ -1,36 +1,34 @@
 """Sizes and counts as people write and read them."""
 
 import numbers
-import re
-from fractions import Fraction
+from collections.abc import Sequence
 from typing import SupportsInt
 
 from dx12lab._errors import InputError
+from dx12lab._numbers import NotANumberError, NumberError, NumberStyle
 
 KIB, MIB, GIB, TIB = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 # Leaves room to add an offset to a size without overflowing int64.
 MAX_BYTES = (1 << 62) - 1
 NOT_RECORDED = "not recorded"
+# The least size that is shown in each unit, and the unit's bytes.
+SHOWN_UNITS = ((100 * GIB, GIB, "GiB"), (MIB, MIB, "MiB"), (KIB, KIB, "KiB"))
 
 Size = int | str
 
-# Graphics tools mean 2**20 by "MB", so the two spellings are the same unit here.
-UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
-    prefix + suffix: factor
-    for prefix, factor in zip("kmgt", (KIB, MIB, GIB, TIB), strict=True)
-    for suffix in ("", "b", "ib")
-}
-_SIZE = re.compile(r"(\d{1,3}(?:[, _]\d{3})+|\d{1,30})(\.\d{1,30})?\s*([a-z]*)")
+_HOW_TO_WRITE = 'Give a whole number of bytes, or text such as "256 MiB".'
 
 
 def parse_size(size: Size, what: str = "size") -> int:
     """Bytes from an integer or from text such as "256 MiB", "1.5GB" or "0x10000"."""
-    value = _size_value(size)
+    try:
+        value = _size_value(size)
+    except NotANumberError:
+        value = None
+    except NumberError as error:
+        raise InputError(f"The {what} {size!r} {error.args[0]}", remedy=_HOW_TO_WRITE) from None
     if value is None:
-        raise InputError(
-            f"The {what} {size!r} is not a number of bytes",
-            remedy='Give a whole number of bytes, or text such as "256 MiB".',
-        )
+        raise InputError(f"The {what} {size!r} is not a number of bytes", remedy=_HOW_TO_WRITE)
     if not 0 <= value <= MAX_BYTES:
         raise InputError(f"The {what} {size!r} is out of range", remedy="Give 0 to 2**62 bytes.")
     return value
@@ -40,13 +38,8 @@ def _size_value(size: object) -> int | None:
     if isinstance(size, bool):
         return None
     if isinstance(size, str):
-        text = size.strip().lower()
-        if re.fullmatch(r"0x[0-9a-f]+", text):
-            return int(text, 16)
-        match = _SIZE.fullmatch(text)
-        if not match or match[3] not in UNITS or (match[2] and UNITS[match[3]] == 1):
-            return None
-        return round(Fraction(re.sub(r"[, _]", "", match[1]) + (match[2] or "")) * UNITS[match[3]])
+        # "1,500 MiB" is how `format_bytes` writes 1500 MiB.
+        return NumberStyle(group_mark="," * ("," in size), is_size=True).parse(size)
     if getattr(size, "shape", None) == ():  # NumPy scalars and single values of a Dataset
         size = size.item()  # type: ignore[attr-defined]
     if isinstance(size, numbers.Integral) or (isinstance(size, float) and size.is_integer()):
@@ -64,11 +57,18 @@ def format_bytes(size: SupportsInt, *, signed: bool = False) -> str:
         return NOT_RECORDED
     sign = "-" if value < 0 else "+" if signed and value else ""
     value = abs(value)
-    for least, factor, unit in ((100 * GIB, GIB, "GiB"), (MIB, MIB, "MiB"), (KIB, KIB, "KiB")):
+    for least, factor, unit in SHOWN_UNITS:
         if value >= least:
             digits = 2 if value < 10 * factor else 1
             return f"{sign}{f'{value / factor:,.{digits}f}'.rstrip('0').rstrip('.')} {unit}"
     return f"{sign}{value:,} B"
+
+
+def listed(names: Sequence[str]) -> str:
+    """A few names, for a sentence: "a, b, c and 9 others"."""
+    if len(names) <= 4:
+        return ", ".join(names)
+    return f"{', '.join(names[:3])} and {len(names) - 3:,} others"
 
 
 def counted(count: SupportsInt, noun: str, plural: str = "") -> str:
