@@ -135,6 +135,12 @@ def test_a_dump_inside_a_log(path, prefix):
     assert len(notices) == len(expected)
 
 
+def test_a_bare_virtual_block_with_a_suffix_on_each_line():
+    text = recorded("d3d12ma_v2.0.1_virtual_malformed")
+    log = "".join(f"[{n}] {line} (gpu.cpp:120)\n" for n, line in enumerate(text.splitlines()))
+    same_rows(with_notices(log.encode())[0], with_notices(text.encode())[0])
+
+
 def test_other_threads_lines_inside_a_dump_are_skipped_with_a_notice():
     lines = [f"12:00 {line}" for line in SIMPLE.split("\n")]
     lines.insert(9, "12:00 Audio: loaded [bank]")

@@ -28,7 +28,9 @@ _BLOCK_OF_A_POOL = re.compile(r'"\d+": \{|"Type": "(?:BUFFER|TEXTURE|IMAGE)')
 # Where the dump's part of a line starts: at a key, or at a bracket with nothing after it.
 _DUMP_LINE = re.compile(r'(?:\{\s*)?"[\w \\/+-]{1,60}"\s*:|(?<![^\s:|>)\]])[{}\]],?\s*$')
 _QUOTED_DUMP = re.compile(r'\\"(?:General|Total|TotalBytes)\\"(?:[^"\\\n]|\\.)*+')
-_SUFFIX = re.compile(r'"\w+": (?:\{|\d+,)[ \t]*([^\s\d"].{0,400})\n')
+_SUFFIX = re.compile(
+    r'(?:"\w+": (?:\{|\d+,)|(?:"\w+"\d+)+"Suballocations"\[)[ \t]*([^\s\d"].{0,400})\n'
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LONGEST_PREFIX = 400
 _JSON = json.JSONDecoder(strict=False)
