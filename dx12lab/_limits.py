@@ -1,6 +1,7 @@
 """Ceilings on input, so that a damaged or foreign file is refused before it fills memory."""
 
 import os
+from contextlib import suppress
 
 from dx12lab._errors import InputError
 from dx12lab._units import GIB, format_bytes, parse_size
@@ -20,7 +21,17 @@ LIMITS = {
 
 def limit(name: str) -> int:
     """The limit in force."""
-    return parse_size(os.environ.get(_variable(name), LIMITS[name]), _variable(name))
+    given = os.environ.get(_variable(name), "").strip()
+    if not given:
+        return LIMITS[name]
+    with suppress(InputError):
+        if value := parse_size(given):
+            return value
+    example = '"8 GiB"' if name.endswith("_size") else 2 * LIMITS[name]
+    raise InputError(
+        f"The environment variable {_variable(name)} is {given!r}, which is no limit",
+        remedy=f"Set it to a whole number above 0, such as {example}.",
+    )
 
 
 def check_limit(name: str, value: int, what: str, *, source: str = "") -> None:

@@ -8,16 +8,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dx12lab._errors import InputError
-from dx12lab.io.paths import as_path, exists, is_file
+from dx12lab.io.paths import as_path, exists, is_file, names_a_folder
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` when the block ends."""
     target = Path(os.path.realpath(as_path(path)))
-    if exists(target) and not is_file(target):
+    if names_a_folder(path) or (exists(target) and not is_file(target)):
         raise InputError("This is not a file", source=os.fspath(path), remedy="Give a file name.")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    # Renaming would get round the protection, which version control relies on.
+    if exists(target) and not target.stat().st_mode & 0o222:
+        raise InputError(
+            "The file is read-only",
+            source=os.fspath(path),
+            remedy="Make it writable or check it out, or choose another name.",
+        )
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
         draft.touch(exist_ok=False)
         yield draft

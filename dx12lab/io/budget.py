@@ -10,6 +10,7 @@ from dx12lab._errors import InputError
 from dx12lab._units import parse_size
 from dx12lab.io.csv_header import squeezed
 from dx12lab.io.source import File, Source
+from dx12lab.io.text import garbled
 from dx12lab.model.budget import FILTERS, LIMITS, Rule
 
 _EXAMPLE = 'Start each rule with a line [[rule]], and give it a limit such as max = "64 MiB".'
@@ -38,8 +39,13 @@ def read_budget(budget: File | Mapping[str, Any]) -> list[Rule]:
 
 
 def _parsed(file: Source) -> dict[str, Any]:
+    text = re.sub(r"\r\n?", "\n", file.text).replace("\u00a0", " ")
+    if file.guessed_encoding and (sample := garbled(text)):
+        raise file.error(
+            f"The text is not Unicode, and reads as {sample!r}", remedy="Save it as UTF-8."
+        )
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", file.text).replace("\u00a0", " "))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         problem, _, place = str(error).removesuffix(")").partition(" (at ")
         raise file.error(
@@ -90,7 +96,13 @@ def _patterns(key: str, value: Any) -> list[str]:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(each, str) for each in patterns):
         raise InputError(f"{key} must be text, or a list of it", remedy=f'Write {key} = "*name*".')
-    return [each.strip() for each in patterns]
+    patterns = [each.strip() for each in patterns]
+    if mangled := [each for each in patterns if re.search("[\b\t\n\f\r]", each)]:
+        raise InputError(
+            f"A backslash in {key} was taken for an escape, which gives {mangled[0]!r:.80}",
+            remedy="Put the pattern in single quotes.",
+        )
+    return patterns
 
 
 def _size(key: str, value: Any) -> int:

@@ -21,6 +21,12 @@ def inert(cell: object) -> object:
     return cell
 
 
+def without_guard(cells: list[str]) -> list[str]:
+    """Undoes `inert`, so that a table that was written here loads with the same names."""
+    guarded = tuple(f"'{start}" for start in _FORMULA_STARTS)
+    return [cell[1:] if cell.startswith(guarded) else cell for cell in cells]
+
+
 def csv_text(frame: pd.DataFrame) -> str:
     """The frame as CSV. Its index is a column if it has a name."""
     frame = frame.reset_index() if frame.index.name else frame.copy()

@@ -3,42 +3,56 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+import xarray as xr
+
 from dx12lab._errors import check_choice
-from dx12lab._units import UNITS
-from dx12lab.io.source import Source
+from dx12lab._numbers import UNITS
+from dx12lab.io.source import Reader, Source
 
 _SEPARATORS = (",", ";", "\t", "|")
 _MOST_LINES_ABOVE = 100
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_TITLE_WITH_UNIT = re.compile(r"(.+?)[\s_(\[]+(?:in[\s_])?([a-z]+)[)\]]?")
+_UNIT_WORDS = "|".join(unit for unit in (*UNITS, "hex") if len(unit) > 1)
+# "size (MiB)", "size_in_bytes" or "SizeKB". One letter is a unit only in brackets, or as a B.
+_TITLE_WITH_UNIT = re.compile(
+    rf"(.*?)(?:^|[\s_(\[]+|(?<=[a-z])(?=[A-Z]))"
+    rf"(?i:(?:in[\s_]?)?({_UNIT_WORDS}|b|(?<=[(\[])[kmgt]))[)\]]?",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
 class Shape:
     """The columns of one kind of CSV file. `synonyms` maps other titles to those columns."""
 
-    title: str
+    format: str
     needed: tuple[str, ...]
     optional: tuple[str, ...] = ()
     synonyms: Mapping[str, str] = field(default_factory=dict)
 
-    def recognise(self, file: Source) -> bool:
-        """For a `Reader`: whether the file has a header with all the needed columns."""
-        header = find_header(file, self)
-        return header is not None and not header.missing
+    def reader(self, title: str, read: Callable[[Source], xr.Dataset]) -> Reader:
+        """The reader of files whose header has all the needed columns."""
+        return Reader(
+            self.format,
+            f"{title} ({', '.join(self.needed)})",
+            30,
+            lambda file: self._lacks(file, 0),
+            read,
+            is_nearly=lambda file: self._lacks(file, 1),
+        )
 
-    def is_nearly(self, file: Source) -> bool:
+    def _lacks(self, file: Source, count: int) -> bool:
         header = find_header(file, self)
-        return header is not None and len(header.missing) == 1
+        return header is not None and len(header.missing) == count
 
 
 @dataclass(frozen=True)
 class Header:
-    line: int  # counted from 1
+    line: int  # its last, counted from 1
     end: int  # where the rows start in the text
     separator: str
     titles: list[str]
@@ -62,7 +76,7 @@ def check_mapping(file: Source, shape: Shape, header: Header) -> None:
     """Refuse a `columns=` entry that would otherwise be ignored in silence."""
     known = (*shape.needed, *shape.optional)
     for column, title in _mapping(file, shape).items():
-        check_choice(f"column of {shape.title} named", column, known)
+        check_choice(f"column of {shape.format} named", column, known)
         if column not in header.positions:
             raise file.error(
                 f"There is no column {title!r} to read as {column}",
@@ -74,6 +88,13 @@ def check_mapping(file: Source, shape: Shape, header: Header) -> None:
 def squeezed(title: str) -> str:
     """A word without case, spaces or punctuation, so that "Heap Size" equals "heap_size"."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+
+
+def unwrapped(row: list[str], separator: str) -> list[str]:
+    """A spreadsheet that expects another separator takes a line for one cell, and quotes it."""
+    if len(row) == 1 and separator in row[0] and not {"\r", "\n"} & set(row[0]):
+        return next(csv.reader(row, delimiter=separator))
+    return row
 
 
 def _mapping(file: Source, shape: Shape) -> dict[str, str]:
@@ -91,17 +112,21 @@ def _candidates(file: Source, shape: Shape) -> Iterator[Header]:
     own = {squeezed(name): name for name in (*shape.needed, *shape.optional) if name not in mapped}
     own |= {squeezed(title): name for name, title in mapped.items()}
     synonyms = {squeezed(k): name for k, name in shape.synonyms.items() if name not in mapped}
-    for number, line in enumerate(islice(_LINE.finditer(file.head_text), _MOST_LINES_ABOVE), 1):
+    lines = list(islice(_LINE.finditer(file.head_text), _MOST_LINES_ABOVE + 1))
+    for above, line in enumerate(lines):
         for separator in _SEPARATORS:
             if separator not in line[0]:
                 continue
-            titles = next(csv.reader([line[0].strip("\r\n")], delimiter=separator))
+            # A title may have a line break in it.
+            rows = csv.reader((each[0] for each in lines[above:]), delimiter=separator)
+            titles = unwrapped(next(rows), separator)
+            number = above + rows.line_num
             # A column's own name wins over a synonym.
             found = _match(titles, synonyms) | _match(titles, own)
             if found:
                 yield Header(
                     number,
-                    line.end(),
+                    lines[number - 1].end(),
                     separator,
                     [title.strip() for title in titles],
                     {name: [at for at, _ in places] for name, places in found.items()},
@@ -115,8 +140,8 @@ def _match(titles: list[str], names: Mapping[str, str]) -> dict[str, list[tuple[
     plain: dict[str, list[tuple[int, str]]] = {}
     with_unit: dict[str, list[tuple[int, str]]] = {}
     for at, title in enumerate(titles):
-        split = _TITLE_WITH_UNIT.fullmatch(title.strip(' "').casefold()[:200])
-        stem, unit = split.groups() if split and split[2] in (*UNITS, "hex") else ("", "")
+        split = _TITLE_WITH_UNIT.fullmatch(" ".join(title.strip(' "')[:200].split()))
+        stem, unit = (split[1], split[2].casefold()) if split else ("", "")
         if squeezed(title) in names:
             plain.setdefault(names[squeezed(title)], []).append((at, unit))
         elif stem and squeezed(stem) in names:

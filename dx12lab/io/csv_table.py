@@ -2,9 +2,11 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +14,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dx12lab._limits import check_limit
-from dx12lab._units import MAX_BYTES, UNITS
-from dx12lab.io.csv_header import Header, Shape, check_mapping, find_header, squeezed
-from dx12lab.io.csv_numbers import NumberError, NumberStyle, proven_group_mark
+from dx12lab._numbers import (
+    UNITS,
+    NumberError,
+    NumberStyle,
+    implied_group_mark,
+    proven_group_mark,
+)
+from dx12lab._units import MAX_BYTES
+from dx12lab.io.csv_export import without_guard
+from dx12lab.io.csv_header import Header, Shape, check_mapping, find_header, squeezed, unwrapped
 from dx12lab.io.source import Source
 from dx12lab.model.rows import Integers, Mask, distinct
 
 # A pointer that a spreadsheet took for a number.
-_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
-_YES = ("1", "true", "yes", "y", "t", "x", "on", "wahr", "vrai", "verdadero")
-_NO = ("0", "false", "no", "n", "f", "off", "falsch", "faux", "falso", "")
+_ROUNDED_ID = re.compile(r"(?<=\0)\d(?:[.,]\d+)?E\+\d\d(?=\0)")
+_YES = ("true", "yes", "1", "1.0", "y", "t", "x", "on", "wahr", "ja", "vrai", "oui", "verdadero")
+_NO = ("false", "no", "0", "0.0", "n", "f", "", "off", "falsch", "nein", "faux", "non", "falso")
+_TOTAL = re.compile(
+    "(grand|gesamt)?(total(s|e|général|general)?|sum(a|me)?|somme|ergebnis)"
+    "|gesamt|итого?|合計|総計|集計|合计|总计|합계"
+)
+_RULING = " \t-:`"
 
 
 class CsvTable:
@@ -33,12 +47,18 @@ class CsvTable:
         rows, lines = _read_rows(file, self._header)
         if rows and _take_units(rows[0], self._header):
             del rows[0], lines[0]
+        if not rows:
+            raise file.error("The table has a header but no rows", remedy="Add the rows.")
         #: The line of the file on which each row starts.
         self.lines = np.array(lines, np.int64)
         self._cells = {
             column: [row[positions[0]] for row in rows]
             for column, positions in self._header.positions.items()
         }
+        if self._is_total(rows[-1], shape):
+            file.notice(f"Left out the row of totals on line {lines[-1]}.")
+            self.lines = self.lines[:-1]
+            self._cells = {column: cells[:-1] for column, cells in self._cells.items()}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -48,19 +68,22 @@ class CsvTable:
 
     def text(self, column: str) -> NDArray[Any]:
         """Names or ids, without the spaces around them."""
-        return np.array(self.file.clean_names(map(str.strip, self._column(column))), object)
+        cells = without_guard([cell.strip() for cell in self._column(column)])
+        return np.array(self.file.clean_names(cells), object)
 
     def ids(self, column: str) -> NDArray[Any]:
         """As `text`, with a notice if two look like one id that was typed in two ways."""
         ids = self.text(column)
+        keys = distinct(ids)[1].tolist()
+        joined = "\0".join(["", *keys, ""])  # one string, since there may be millions
+        if "E+" in joined and (rounded := _ROUNDED_ID.search(joined)):
+            remedy = "Use the file as your program wrote it, or format the column as text."
+            self.refuse(ids == rounded[0], column, "has lost digits to scientific notation", remedy)
+        looks = re.sub(r"\.0?\0", "\0", unicodedata.normalize("NFKC", joined).casefold())
         seen: dict[str, str] = {}
-        for each in distinct(ids)[1].tolist():
-            if _ROUNDED_ID.fullmatch(each):
-                remedy = "Use the file as your program wrote it, or format the column as text."
-                self.refuse(ids == each, column, "has lost digits to scientific notation", remedy)
-            look = unicodedata.normalize("NFKC", each).casefold().removesuffix(".0").rstrip(".")
-            if seen.setdefault(look, each) != each:
-                self.file.notice(f"{seen[look]!r} and {each!r} were read as different {column}s.")
+        for look, key in zip(looks.split("\0")[1:-1], keys, strict=True) if looks != joined else ():
+            if seen.setdefault(look, key) != key:
+                self.file.notice(f"{seen[look]!r} and {key!r} were read as different {column}s.")
                 break
         return ids
 
@@ -71,6 +94,13 @@ class CsvTable:
     def sizes(self, column: str, *, blank: int = -1, least: int = 0) -> Integers:
         """As `integers`, with units such as "64 KiB" in a cell or "size (KiB)" in the header."""
         return self._numbers(column, blank, least, is_size=True)
+
+    def alignments(self, column: str, checked: Mask | bool = True) -> Integers:
+        """Powers of two, in the rows that are `checked`. As in Direct3D, 0 is a blank."""
+        values = self.sizes(column)
+        odd = checked & (values > 0) & (values & (values - 1) != 0)
+        self.refuse(odd, column, "is not a power of two", "Correct it, or leave it blank.")
+        return np.where(values > 0, values, -1)
 
     def words(self, column: str, meanings: Mapping[str, Any] | Iterable[str]) -> NDArray[Any]:
         """What each cell means, in any letter case. Blanks need the key "" among `meanings`."""
@@ -86,8 +116,8 @@ class CsvTable:
 
     def booleans(self, column: str) -> Mask:
         """1, true or yes; a blank is false."""
-        meanings = {"1": True, "0": False, "1.0": True, "0.0": False}
-        meanings |= dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+        pairs = zip(_YES, _NO, strict=True)
+        meanings = {word: word in _YES for pair in pairs for word in pair}
         return self.words(column, meanings).astype(bool)
 
     def refuse(self, bad: Mask, column: str, problem: str, remedy: str) -> None:
@@ -110,6 +140,18 @@ class CsvTable:
             bad[row] = "1" in cells[row]
         self.refuse(bad, column, "is negative", "Correct the row, or leave the cell blank.")
 
+    def _is_total(self, last: list[str], shape: Shape) -> bool:
+        """The label alone does not tell, since a resource may be called "sum"."""
+        label, *figures = [cell.strip() for cell in last if cell.strip()]
+        if len(self) < 2 or not _TOTAL.fullmatch(squeezed(label)):
+            return False
+        if not all(figure[0].isdigit() for figure in figures):
+            return False
+        if not all(self._cells[column][-1].strip() for column in shape.needed):
+            return True
+        sizes = self.sizes("size", blank=0)
+        return sizes[-1] > 0 and math.isclose(sizes[-1], sizes[:-1].sum(dtype=float), rel_tol=0.01)
+
     def _column(self, column: str) -> list[str]:
         return self._cells[column] if column in self else [""] * len(self)
 
@@ -131,14 +173,12 @@ class CsvTable:
     def _parse(self, column: str, is_size: bool) -> tuple[Integers, Mask]:
         cells, unit = self._cells[column], self._header.units[column]
         if not unit:
-            try:
-                return np.fromiter(map(int, cells), np.int64, len(cells)), np.zeros(
-                    len(cells), bool
-                )
-            except (ValueError, OverflowError):
-                pass  # some cell is not a plain integer
-        style = NumberStyle(self._header.separator, self._group_mark, unit, is_size)
+            with suppress(ValueError, OverflowError):  # unless every cell is a plain integer
+                values = np.fromiter(map(int, cells), np.int64, len(cells))
+                return values, np.zeros(len(cells), bool)
         codes, texts = distinct(np.array(cells, object))
+        group_mark = self._group_mark or implied_group_mark(texts)
+        style = NumberStyle(self._header.separator, group_mark, unit, is_size)
         values, is_blank = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
         for code, text in enumerate(texts):
             try:
@@ -162,7 +202,7 @@ def _checked_header(file: Source, shape: Shape) -> Header:
         raise file.error(
             f"The header lacks {', '.join(missing)}",
             place=f"line {header.line if header else 1}",
-            remedy=f"A table of {shape.title} needs {', '.join(shape.needed)}. Map other titles "
+            remedy=f"A table of {shape.format} needs {', '.join(shape.needed)}. Map other titles "
             f'with columns={{"{missing[0]}": "Title"}} or --column {missing[0]}=Title.',
         )
     for column, positions in header.positions.items():
@@ -178,10 +218,11 @@ def _checked_header(file: Source, shape: Shape) -> Header:
 def _read_rows(file: Source, header: Header) -> tuple[list[list[str]], list[int]]:
     """The rows that hold data, each as wide as the header, and their line numbers."""
     body = file.text[header.end :]
-    check_limit("rows", max(body.count("\n"), body.count("\r")), "The table", source=file.name)
-    if (
-        '" ' in body
-    ):  # the csv module allows spaces before an opening quote, not after a closing one
+    check_limit(
+        "rows", max(body.count("\n"), body.count("\r")), "The number of rows", source=file.name
+    )
+    # The csv module allows spaces before an opening quote, but not after a closing one.
+    if '" ' in body:
         quoted = rf'((?:^|[{header.separator}\r]) *"(?:[^"]|"")*+") *'
         body = re.sub(quoted, r"\1", body, flags=re.MULTILINE)
     reader = csv.reader(
@@ -195,7 +236,8 @@ def _read_rows(file: Source, header: Header) -> tuple[list[list[str]], list[int]
     lines: list[int] = []
     line, is_short = header.line + 1, False
     try:
-        for row in reader:
+        for cells in reader:
+            row = unwrapped(cells, header.separator) if len(cells) == 1 else cells
             if _holds_data(row, header):
                 if len(row) > width and "".join(row[width:]).strip():
                     raise file.error(
@@ -232,10 +274,10 @@ def _take_units(row: list[str], header: Header) -> bool:
 
 
 def _holds_data(row: list[str], header: Header) -> bool:
-    """False for an empty row, a comment, or the header again where files were joined."""
-    first = row[0].strip(" \t-`") if row else ""
+    """False for an empty row, a ruling, a comment, or the header again where files were joined."""
+    first = row[0].strip(_RULING) if row else ""
     if not first:
-        return bool("".join(row).strip(" \t-`"))
+        return bool("".join(row).strip(_RULING))
     if first[0] == "#" and not "".join(row[1:]).strip():
         return False
     is_title = first.lstrip("\ufeff") == header.titles[0]

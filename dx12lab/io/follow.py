@@ -11,7 +11,7 @@ import xarray as xr
 from dx12lab._errors import InputError, warn
 from dx12lab.io.growing_folder import GrowingFolder
 from dx12lab.io.growing_log import GrowingLog
-from dx12lab.io.paths import as_path
+from dx12lab.io.paths import as_path, exists, is_folder, storable
 
 
 def follow(
@@ -48,10 +48,8 @@ class Follower:
     """Looks when it is asked to, and never waits."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"A {type(path).__name__} cannot be followed", remedy="Pass a path.")
         self.path = as_path(path).absolute()
-        if not self.path.parent.is_dir():
+        if not is_folder(self.path.parent):
             raise InputError(
                 "Its folder does not exist", source=os.fspath(path), remedy="Check the path."
             )
@@ -64,14 +62,14 @@ class Follower:
 
     def poll(self) -> xr.Dataset | None:
         """The Capture so far, or None if nothing is new."""
-        if self.path.exists():
-            kind = GrowingFolder if self.path.is_dir() else GrowingLog
+        if exists(self.path):
+            kind = GrowingFolder if is_folder(self.path) else GrowingLog
             if not isinstance(self._growing, kind):
                 self._growing = kind(self.path)
         if self._growing is None or not self._growing.advance():
             return None
         capture = self._growing.capture()
-        capture.attrs["source"] = self.path.name.encode(errors="replace").decode()
+        capture.attrs["source"] = storable(self.path.name)
         if self.notices:
             capture.attrs["notices"] = "\n".join(self.notices)
         return capture

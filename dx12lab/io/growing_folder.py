@@ -8,6 +8,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab.io.loading import choose_reader
+from dx12lab.io.paths import storable, visible_entries
 from dx12lab.io.series import natural_order, read_dump
 from dx12lab.io.source import Source
 from dx12lab.model.series import Series
@@ -33,7 +34,7 @@ class GrowingFolder:
         """A file that cannot be read is taken to be half-written until a later dump is whole."""
         last = max(map(natural_order, self._taken), default=None)
         skipped = [
-            f"Skipped {_label(path)}: {problem.removesuffix('.')}."
+            f"Skipped {storable(path.name)}: {problem.removesuffix('.')}."
             for path, (_, problem) in self._unreadable.items()
             if last is not None and natural_order(path) < last
         ]
@@ -52,7 +53,9 @@ class GrowingFolder:
             source = Source(path)
             try:
                 if choose_reader(source).format == "log":  # it may grow at every look
-                    self._notices.append(f"{_label(path)} is an event log; follow it by its path.")
+                    self._notices.append(
+                        f"{storable(path.name)} is an event log; follow it by its path."
+                    )
                     self._logs.add(path)
                     continue
                 dump = read_dump(source)
@@ -63,7 +66,7 @@ class GrowingFolder:
                 self._begin()  # it belongs before dumps that were taken already
                 return self.advance()
             self._unreadable.pop(path, None)
-            self._series.add(dump, _label(path))
+            self._series.add(dump, storable(path.name))
             self._taken[path] = stamp
             self._notices += source.notices
         return len(self._taken) > known
@@ -90,19 +93,9 @@ class GrowingFolder:
             self._begin()
 
     def _listing(self) -> dict[Path, _Stamp]:
-        try:
-            paths = sorted(self._folder.iterdir(), key=natural_order)
-        except FileNotFoundError:
-            return {}
-        except OSError as error:
-            raise InputError(
-                f"The folder cannot be read ({error.strerror})",
-                source=str(self._folder),
-                remedy="Check that you may read it.",
-            ) from None
         stamps = {}
-        for path in paths:
-            if path.name.startswith(".") or path.name.lower().endswith(_TEMPORARY):
+        for path in sorted(visible_entries(self._folder), key=natural_order):
+            if path.name.lower().endswith(_TEMPORARY):
                 continue
             try:
                 if path.is_file():
@@ -111,7 +104,3 @@ class GrowingFolder:
             except OSError:
                 continue  # gone since the folder was listed
         return stamps
-
-
-def _label(path: Path) -> str:
-    return path.name.encode(errors="replace").decode()

@@ -5,27 +5,48 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import xarray as xr
 
-from dx12lab._errors import check_choice, warn
+from dx12lab._errors import InputError, check_choice, warn
 from dx12lab._units import MAX_BYTES
 from dx12lab.io import readers
-from dx12lab.io.csv_header import Shape
-from dx12lab.io.paths import is_folder
-from dx12lab.io.source import File, Reader, Source
+from dx12lab.io.paths import is_folder, storable
+from dx12lab.io.source import File, Loaded, Reader, Source
 from dx12lab.io.unrecognised import refusal
 
+if TYPE_CHECKING:
+    from dx12lab.model.scene import Scene
+    from dx12lab.model.texture import Texture
 
+
+@overload
+def load(
+    source: File, format: Literal["gltf", "obj"], *, encoding: str | None = None
+) -> "Scene": ...
+@overload
+def load(source: File, format: Literal["dds"]) -> "Texture": ...
+# The content decides. A union of all three would make every caller rule out the rare two.
+@overload
 def load(
     source: File | Sequence[File],
     format: str | None = None,
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
-) -> xr.Dataset:
+) -> xr.Dataset | Any: ...
+def load(
+    source: File | Sequence[File],
+    format: str | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> Loaded:
     """The Dataset in a file, which is recognised by its content and may be gzipped.
+
+    A glTF or OBJ model gives a `Scene`, and a DDS file a `Texture`.
 
     Args:
         source: A path or an open binary file. A folder or list of dumps is a series, and so is
@@ -67,26 +88,25 @@ def choose_reader(file: Source, format: str | None = None) -> Reader:
     if format is not None:
         check_choice("format", format, all_readers())
         return all_readers()[format]
-    reader = recognise(file)
+    nearly = (reader for reader in all_readers().values() if reader.is_nearly(file))
+    reader = recognise(file) or next(nearly, None)
     if reader is None:
-        # A table that has most of a reader's columns is best told by that reader what it lacks.
-        for each in all_readers().values():
-            shape = getattr(each.recognise, "__self__", None)
-            if isinstance(shape, Shape) and shape.is_nearly(file):
-                return each
         raise refusal(file, all_readers().values())
     return reader
 
 
-def read(file: Source, reader: Reader) -> xr.Dataset:
+def read(file: Source, reader: Reader) -> Loaded:
     """Read without warning; the notices are in `file.notices` and in the Dataset."""
     file.check_nesting()
-    data = reader.read(file)
+    try:
+        data = reader.read(file)
+    except InputError as error:
+        raise file.blamed(error) from None
     if isinstance(data, xr.Dataset) and data.attrs.get("dx12lab_kind") == "capture":
         _check_sums(file, data)
     # A stored Dataset comes back exactly as it was.
     if isinstance(data, xr.Dataset) and reader.format != "netcdf":
-        data.attrs["source"] = Path(file.name).name.encode(errors="replace").decode()
+        data.attrs["source"] = storable(Path(file.name).name)
         data.attrs.setdefault("source_format", reader.title)
         if file.notices:
             data.attrs["notices"] = "\n".join(file.notices)

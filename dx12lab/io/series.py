@@ -11,16 +11,15 @@ import xarray as xr
 
 from dx12lab._errors import InputError, warn
 from dx12lab._progress import progress_bar
-from dx12lab._units import counted
+from dx12lab._units import listed
 from dx12lab.io.loading import choose_reader, read, recognise
-from dx12lab.io.paths import as_path, exists, is_file
+from dx12lab.io.paths import as_path, exists, is_file, storable, visible_entries
 from dx12lab.io.source import File, Source
 from dx12lab.model.series import Series
 from dx12lab.model.validation import kind_of
 
 # Formats that can hold one moment. A folder's series is its files of the first that it has.
 _MOMENT_FORMATS = ("dump", "placements", "netcdf")
-_HIDDEN = (".", "~$")  # the second is the lock of a file that is open in Excel
 
 
 def merge_dumps(
@@ -57,9 +56,9 @@ def load_series(
             for message in file.notices:
                 repairs.setdefault(message, []).append(label)
             progress.update(1)
-    notices += [f"{_listed(names)}: {message}" for message, names in repairs.items()]
+    notices += [f"{listed(names)}: {message}" for message, names in repairs.items()]
     capture = series.capture()
-    name = _listed(labels) if is_list else _storable(as_path(source).resolve().name)
+    name = listed(labels) if is_list else storable(as_path(source).resolve().name)
     capture.attrs["source"] = name
     if notices:
         capture.attrs["notices"] = "\n".join(notices)
@@ -72,12 +71,13 @@ def read_dump(file: Source, format: str | None = None) -> xr.Dataset:
     """A file that may join a series: one moment, or several that were sampled."""
     data = read(file, choose_reader(file, format))
     kind = kind_of(data)
-    if kind != "capture" or (data.sizes["event"] > 1 and not data.attrs.get("sampled")):
-        raise file.error(
-            f"A series is made of dumps, but this is a {'history' if kind == 'capture' else kind}",
-            remedy="Load it by itself.",
-        )
-    return data
+    if isinstance(data, xr.Dataset) and kind == "capture":
+        if data.sizes["event"] <= 1 or data.attrs.get("sampled"):
+            return data
+        kind = "history"
+    raise file.error(
+        f"A series is made of dumps, but this is a {kind}", remedy="Load it by itself."
+    )
 
 
 def natural_order(path: Path) -> tuple[list[Any], str]:
@@ -89,14 +89,7 @@ def natural_order(path: Path) -> tuple[list[Any], str]:
 def _dumps_in(
     folder: Path, format: str | None, options: dict[str, Any], notice: Callable[[str], None]
 ) -> Sequence[File]:
-    try:
-        entries = [path for path in as_path(folder).iterdir() if not path.name.startswith(_HIDDEN)]
-    except OSError as error:
-        raise InputError(
-            f"The folder cannot be read ({error.strerror})",
-            source=str(folder),
-            remedy="Check that you may read it.",
-        ) from None
+    entries = visible_entries(as_path(folder))
     formats = {path: _format_of(path, options) for path in sorted(entries, key=natural_order)}
     wanted = format or next((name for name in _MOMENT_FORMATS if name in formats.values()), None)
     dumps = [path for path, found in formats.items() if found and found == wanted]
@@ -114,8 +107,8 @@ def _dumps_in(
             source=str(folder),
             remedy="Give a folder of D3D12MA or VMA dumps, or the path of one file.",
         )
-    if skipped := [_storable(path.name) for path in formats if path not in chosen]:
-        notice(f"Skipped what is not part of the series: {_listed(skipped)}.")
+    if skipped := [storable(path.name) for path in formats if path not in chosen]:
+        notice(f"Skipped what is not part of the series: {listed(skipped)}.")
     return list(chosen)
 
 
@@ -150,19 +143,9 @@ def _name_shape(path: Path) -> str:
 
 def _labels(names: list[str]) -> list[str]:
     """The shortest ends of the paths that tell them apart, or else numbered names."""
-    paths = [Path(_storable(name)).parts for name in names]
+    paths = [Path(storable(name)).parts for name in names]
     for depth in range(1, max(map(len, paths)) + 1):
         labels = ["/".join(parts[-depth:]) for parts in paths]
         if len(set(labels)) == len(labels):
             return labels
     return [f"{''.join(parts[-1:])} ({number})" for number, parts in enumerate(paths, 1)]
-
-
-def _storable(name: str) -> str:
-    return name.encode(errors="replace").decode()
-
-
-def _listed(names: list[str]) -> str:
-    if len(names) <= 4:
-        return ", ".join(names)
-    return f"{', '.join(names[:3])} and {counted(len(names) - 3, 'other')}"

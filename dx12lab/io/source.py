@@ -11,20 +11,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit, limit
-from dx12lab._units import MIB, counted
+from dx12lab._units import MIB, counted, format_bytes
 from dx12lab.io.paths import as_path, is_file
-from dx12lab.io.text import decode
+from dx12lab.io.text import check_encoding, decode, garbled
+
+if TYPE_CHECKING:
+    from dx12lab.model.scene import Scene
+    from dx12lab.model.texture import Texture
 
 File = str | os.PathLike[str] | IO[bytes]
+Loaded: TypeAlias = "xr.Dataset | Scene | Texture"
 
 _HEAD_BYTES = 1 << 16
-_NOT_WESTERN = re.compile("[^\0-\x7f]{3,}")  # accents rarely come three in a row
+_KEPT_BYTES = 128 * MIB
+_WIDE_TEXT = re.compile("(?:[ -~]\0){3}")
+_OTHER_ENCODING = 'pass an encoding such as "cp1251" or "shift_jis"'
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -35,8 +42,9 @@ class Source:
     def __init__(
         self, file: File, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
     ) -> None:
-        if not isinstance(columns or {}, Mapping):
-            raise InputError("columns must be a dict", remedy='Write {"heap": "Block"}.')
+        check_encoding(encoding)
+        if columns is not None and not _maps_text(columns):
+            raise InputError("columns must be a dict of text", remedy='Write {"heap": "Block"}.')
         self.encoding = encoding
         self.columns = dict(columns or {})
         self.guessed_encoding = False
@@ -86,6 +94,8 @@ class Source:
     def text(self) -> str:
         """All the text, without byte-order mark or trailing NULs. Line ends are as stored."""
         text, self.guessed_encoding = decode(self.data, self.encoding)
+        if self.encoding and "\ufffd" in text:
+            self.notice(f"Some of the text is not {self.encoding}. Check the encoding.")
         return text
 
     def check_nesting(self) -> None:
@@ -104,6 +114,19 @@ class Source:
         """The error to raise for this file."""
         return InputError(problem, source=self.name, place=place, remedy=remedy)
 
+    def blamed(self, error: InputError) -> InputError:
+        """The error with this file's name, and with its cause if that may be the encoding."""
+        hint = ""
+        number = re.match(r"line ([\d,]+)", error.place)
+        if number and error.source in ("", self.name):
+            hint = self._encoding_hint(int(number[1].replace(",", "")))
+        return InputError(
+            error.problem,
+            source=error.source or self.name,
+            place=error.place,
+            remedy=f"{hint} {error.remedy}".strip(),
+        )
+
     def notice(self, message: str) -> None:
         """Record a repair or a doubt. `load` warns of each once, and keeps it in the Dataset."""
         if message not in self.notices:
@@ -121,11 +144,11 @@ class Source:
             count = counted(sum(len(name) > longest for name in names), "name")
             self.notice(f"Cut {count} to {longest:,} characters (DX12LAB_MAX_NAME_LENGTH).")
             names = [name[:longest] for name in names]
-        joined = "".join(names)
-        if self.guessed_encoding and (garbled := _NOT_WESTERN.search(joined)):
+        joined = " ".join(names)
+        if self.guessed_encoding and (sample := garbled(joined)):
             self.notice(
-                f"The text is not Unicode, and reads as {garbled[0][:20]!r} in Windows-1252. "
-                'If that is wrong, pass an encoding such as "cp1251" or "shift_jis".'
+                f"The text is not Unicode, and reads as {sample!r} in Windows-1252. "
+                f"If that is wrong, {_OTHER_ENCODING}."
             )
         if "\0" in joined or not unicodedata.is_normalized("NFC", joined):
             # Fixed-width fields end in NULs, and macOS writes accents apart from their letters.
@@ -135,6 +158,17 @@ class Source:
             self.notice("Replaced characters in names that are not valid text.")
             names = [_UNSTORABLE.sub("\ufffd", name) for name in names]
         return names
+
+    def _encoding_hint(self, number: int) -> str:
+        lines = re.split(r"\r\n?|\n", self.text, maxsplit=number)
+        if any(map(_WIDE_TEXT.search, lines[number - 1 : number])):
+            return (
+                "This line is UTF-16, but the file does not start so: save all of it in one "
+                "encoding (PowerShell's >> mixes them), with a byte-order mark."
+            )
+        if self.guessed_encoding and garbled(self.text):
+            return f"The text is not Unicode, which may be the cause: {_OTHER_ENCODING}."
+        return ""
 
     def _read(self, file: Path | IO[bytes], most: int) -> bytes:
         try:
@@ -159,15 +193,20 @@ class Source:
     def _gunzip(self, stored: bytes) -> bytes:
         # A large result is measured before it is kept, so a bomb never fills memory.
         kept: list[bytes] = []
-        total = 0
+        total, packed = 0, io.BytesIO(stored)
         try:
-            with gzip.GzipFile(fileobj=io.BytesIO(stored)) as stream:
-                while piece := stream.read(4 * MIB):
+            with gzip.GzipFile(fileobj=packed) as stream:
+                while piece := stream.read(MIB):
                     total += len(piece)
                     check_limit("decompressed_size", total, "Its content", source=self.name)
-                    if total <= 256 * MIB:
+                    if total <= _KEPT_BYTES:
                         kept.append(piece)
-                if total <= 256 * MIB:
+                        continue
+                    # Measuring takes seconds for each GiB, so a hopeless case is not waited for.
+                    likely = total * len(stored) // packed.tell()
+                    what = f"At the rate of its first {format_bytes(total)}, its content"
+                    check_limit("decompressed_size", likely // 8, what, source=self.name)
+                if total <= _KEPT_BYTES:
                     return b"".join(kept)
                 kept.clear()
                 stream.seek(0)
@@ -180,6 +219,12 @@ class Source:
             ) from None
 
 
+def _maps_text(columns: object) -> bool:
+    return isinstance(columns, Mapping) and all(
+        isinstance(each, str) for pair in columns.items() for each in pair
+    )
+
+
 def _is_gzip(start: bytes) -> bool:
     return start.startswith(b"\x1f\x8b")
 
@@ -189,11 +234,13 @@ class Reader:
     """A file format. `load` asks readers in order of `rank`, and the first to say yes reads.
 
     Ranks: 10 for a binary signature, 20 for a signature in `head_text`, 30 for a CSV header,
-    40 for a search of the whole text.
+    40 for a search of the whole text, 45 for a guess. If none says yes, one that says `is_nearly`
+    reads, since it can best tell what the file lacks.
     """
 
     format: str
     title: str
     rank: int
     recognise: Callable[[Source], bool]
-    read: Callable[[Source], xr.Dataset]
+    read: Callable[[Source], Loaded]
+    is_nearly: Callable[[Source], bool] = lambda file: False

@@ -18,6 +18,26 @@ _SINGLE_BYTES = {
     chr(0xDC00 + byte): bytes([byte]).decode("cp1252", "ignore") or chr(byte)
     for byte in range(0x80, 0x100)
 }
+# Accents rarely come three in a row or make a whole word. Shift-JIS kana start with 0x82 or 0x83.
+_NOT_WESTERN = re.compile(
+    "[^\0-\x7f]{3,}|(?<![A-Za-z])[\xa1-\u0192]{2}(?![A-Za-z])|[\u0192\u201a\x80-\x9f][^ ]+"
+)
+
+
+def garbled(text: str) -> str:
+    """A stretch of text that was guessed to be Windows-1252, and does not look it; or ""."""
+    match = _NOT_WESTERN.search(text)
+    return match[0][:20] if match else ""
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        if encoding is not None:
+            b"text".decode(encoding, "replace")
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"There is no text encoding {encoding!r:.60}", remedy='Give one such as "cp1251".'
+        ) from None
 
 
 def wide_encoding(data: bytes) -> str | None:
@@ -41,13 +61,10 @@ def decode(data: bytes, encoding: str | None = None, *, partial: bool = False) -
     `partial` says that the data may end in the middle of a character.
     """
     guessed = False
-    if encoding := encoding or wide_encoding(data):
-        try:
-            text = data.decode(encoding, "replace")
-        except (LookupError, UnicodeError):
-            raise InputError(
-                f"There is no text encoding {encoding!r}", remedy='Give one such as "cp1251".'
-            ) from None
+    # A mark wins, so that one `encoding` serves a mixture of files.
+    encoding = wide_encoding(data) or (None if data.startswith(codecs.BOM_UTF8) else encoding)
+    if encoding:
+        text = data.decode(encoding, "replace")
         if len(data) % 2 and data.endswith(b"\0"):  # a narrow NUL after wide text
             text = text.removesuffix("\ufffd")
     else:

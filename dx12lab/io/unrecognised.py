@@ -1,5 +1,6 @@
 """Why no reader wanted a file, as helpfully as its content allows."""
 
+import re
 from collections.abc import Iterable
 
 from dx12lab._errors import InputError
@@ -19,6 +20,17 @@ _SIGNATURES = {
     b"MDMP": ("a Windows minidump", "Pass the text log that was written beside it."),
     b"\x89PNG": ("a picture", "Pass the JSON dump that it was drawn from."),
 }
+_NEAR_MISSES = {
+    r"\[\[rule\]\]": ("a budget", "Pass it to check as budget, or with --budget."),
+    r'"dx12lab_log"': (
+        "an event log that was reformatted",
+        "Write one JSON object on each line, with no array round them.",
+    ),
+    r"(?im)\bsize\b.{0,200}\n *-+ +-+": (
+        "a table that is laid out with spaces",
+        "Separate its columns with commas; in PowerShell, use Export-Csv.",
+    ),
+}
 
 
 def refusal(file: Source, readers: Iterable[Reader]) -> InputError:
@@ -28,6 +40,9 @@ def refusal(file: Source, readers: Iterable[Reader]) -> InputError:
         )
     for signature, (what, remedy) in _SIGNATURES.items():
         if file.head.startswith(signature):
+            return file.error(f"This is {what}", remedy=remedy)
+    for pattern, (what, remedy) in _NEAR_MISSES.items():
+        if re.search(pattern, file.head_text):
             return file.error(f"This is {what}", remedy=remedy)
     readers = sorted(readers, key=lambda reader: reader.format != "dump")  # what most people have
     titles = [reader.title for reader in readers if reader.format not in _ONLY_RECOGNISED]

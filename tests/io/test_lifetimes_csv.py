@@ -40,7 +40,7 @@ def test_an_inclusive_end_is_noticed():
     ("row", "problem"),
     [
         ("a,0,1,1,,", "id 'a' is used twice"),
-        ("Total,3,12,69632,,", "id 'Total' marks a row of totals"),
+        ("1.41E+14,0,1,1,,", "id '1.41E\\+14' has lost digits"),
         (",0,1,1,,", "id is missing"),
         ("c,2,1,1,,", "upper '1' is before"),
         ("c,,1,1,,", "lower is missing"),

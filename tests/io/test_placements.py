@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import dx12lab
 from dx12lab import InputError, InputWarning
-from dx12lab.io.csv_export import csv_text
+from dx12lab.io.csv_export import csv_text, placement_rows
 from tests.captures import loaded
 from tests.support import MIB
 
@@ -58,8 +58,15 @@ def separated_by(separator):
         CLEAN.replace("\nA", "\n-,bytes,[B],,MiB,\n---,---\nA", 1)
         .replace("67108864", "64")
         .replace("8388608", "8"),
+        CLEAN.replace("heap_size", "HeapSizeMB").replace("67108864", "64").replace("8388608", "8"),
+        CLEAN.replace("heap_size", '"heap size\n(Ko)"')
+        .replace("67108864", "65536")
+        .replace("8388608", "8192"),
+        separated_by(";").replace("1048576", "1048576.000").replace("yes", "oui"),
+        "".join('"{}"\n'.format(line.replace('"', '""')) for line in CLEAN.splitlines()),
+        "DDS textures\n" + CLEAN.replace("\nA", "\n:--,--:\nA", 1).replace("65536", "64 Kio"),
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_as_spreadsheets_save_it(text, encoding):
     xr.testing.assert_equal(loaded(text, encoding), loaded(CLEAN))
@@ -69,6 +76,36 @@ def test_other_titles_are_mapped():
     text = CLEAN.replace("heap,offset,size", "Block,Start,Bytes")
     mapped = loaded(text, columns={"heap": "block", "offset": "Start", "size": "Bytes"})
     xr.testing.assert_equal(mapped, loaded(CLEAN))
+
+
+@pytest.mark.parametrize("title", ["MiB", "SizeMB", "Taille (Mo)", "Bytes [M]"])
+def test_a_mapped_title_keeps_its_unit(title):
+    capture = loaded(f"heap,G,{title}\nh,1,2\n", columns={"size": title, "offset": "G"})
+    assert (capture["placement_offset"].item(), capture["placement_size"].item()) == (1, 2 * MIB)
+
+
+def test_a_fraction_in_the_column_shows_what_a_mark_means():
+    capture = loaded("heap;offset;size\na;0;512.000\nb;0;65536.000\n")
+    assert capture["placement_size"].values.tolist() == [512, 65536]
+
+
+@pytest.mark.parametrize(
+    ("table", "total"),
+    [
+        ("heap,offset,size\nh,0,8\nh,8,8\n", "Total,8,16"),
+        ("heap;offset;size;heap_size\nh;0;8;64\nh;8;8;64\n", "Ergebnis;;;128"),
+        ("op,id,size\nalloc,a,8\nalloc,b,8\n", "Total général,,16"),
+        ("id,lower,upper,size\na,0,1,8\nb,1,2,8\n", "Grand Total,1,3,16"),
+    ],
+)
+def test_a_row_of_totals_is_left_out(table, total):
+    with pytest.warns(InputWarning, match="row of totals on line 4"):
+        xr.testing.assert_equal(loaded(f"{table}{total}\n"), loaded(table))
+
+
+def test_a_resource_may_be_called_sum():
+    assert loaded("id,lower,upper,size\na,0,1,8\nb,1,2,8\nsum,1,3,8\n").sizes["resource"] == 3
+    assert loaded("id,op,size\nsum,alloc,8\nsum,free,\n").sizes["event"] == 2
 
 
 def test_a_missing_heap_size_is_marked_as_an_estimate():
@@ -100,6 +137,7 @@ def test_another_code_page_is_noticed_and_can_be_given():
         ("65536", "-1", "line 3: The size '-1' is negative"),
         ("65536", "9" * 30, "line 3: .* too large"),
         ("65536", "lots", "line 3: .* not a whole number"),
+        ("2097152", "002A0000", "line 3: .* not a decimal number. Put 0x"),
         ("65536", "0.5", "line 3: .* not a whole number"),
         ("2097152", "67108864", "line 3: .* past the end of its heap"),
         ("65536,,67108864", "65536,,99999999", "line 2: .* differs"),
@@ -107,7 +145,7 @@ def test_another_code_page_is_noticed_and_can_be_given():
         ('"rock, café"', "rock, a, b", "line 2: The row has 8 cells"),
         ('café"', "café", "line 2: The row is not valid CSV"),
         ("B,,,,8388608,\n", "B,0,40", "line 4: The last row is cut short"),
-        ("B,,,,8388608,", "Total,,1114112,,,", "line 4: .*row of totals"),
+        ("B,,,,8388608,", "A Total,,1114112,,,", "line 4: .*row of totals"),
         ("name", "Size", "line 1: The column size appears 2 times"),
         ("offset", "where", "line 1: The header lacks offset"),
     ],
@@ -143,6 +181,8 @@ def test_exported_names_are_not_formulas():
         ("'=cmd|calc", "-1"),
         ("'-2+3", "-1"),
     ]
+    again = loaded(csv_text(placement_rows(capture)))
+    assert again["resource_name"].values.tolist() == ["=cmd|calc", "-2+3"]
 
 
 def test_ids_that_look_alike():

@@ -9,6 +9,7 @@ from dx12lab.io.source import Reader, Source
 from dx12lab.model.texture import Texture
 
 MAGIC = b"DDS "
+_SIGNATURE = MAGIC + struct.pack("<I", 124)  # the size of the header
 _HEADER = struct.Struct("<4s7I44x2I4s5I2I12x")
 _EXTENSION = struct.Struct("<5I")
 _FOUR_CC, _ALPHA_ONLY, _SIGNED = 0x4, 0x2, 0x80000
@@ -78,10 +79,9 @@ class Header(NamedTuple):
 
 
 def parse_header(data: bytes, name: str) -> Header:
-    """Its errors do not name a file."""
     is_extended = data[84:88] == b"DX10" and bool(data[80] & _FOUR_CC)
     offset = _HEADER.size + is_extended * _EXTENSION.size
-    if len(data) < offset or not data.startswith(MAGIC + struct.pack("<I", 124)):
+    if len(data) < offset or not data.startswith(_SIGNATURE):
         raise InputError("The DDS header is damaged or cut short", remedy="Export it again.")
     fields = _HEADER.unpack_from(data)
     height, width, _, depth, mips, _, flags, code, bits, red, _, _, alpha, _, caps = fields[3:]
@@ -146,13 +146,8 @@ def _legacy_format(flags: int, code: bytes, bits: int, red: int, alpha: int) -> 
 
 
 def _read(source: Source) -> Texture:
-    head = source.head
-    try:
-        header = parse_header(
-            head, source.clean_names([source.path.stem if source.path else ""])[0]
-        )
-    except InputError as error:
-        raise source.error(error.problem, place=error.place, remedy=error.remedy) from None
+    [name] = source.clean_names([source.path.stem if source.path else ""])
+    header = parse_header(source.head, name)
     if header.is_widened:
         source.notice("Direct3D 12 has no 24-bit format, so this counts as R8G8B8A8_UNORM.")
     if len(source.data) < header.data_offset + header.data_bytes:
@@ -160,4 +155,4 @@ def _read(source: Source) -> Texture:
     return header.texture
 
 
-READER = Reader("dds", "DDS texture", 10, lambda source: source.head.startswith(MAGIC), _read)  # type: ignore[arg-type]
+READER = Reader("dds", "DDS texture", 10, lambda file: file.head.startswith(_SIGNATURE), _read)

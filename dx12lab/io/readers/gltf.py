@@ -1,9 +1,8 @@
 """glTF 2.0 and GLB models, as a Scene."""
 
 import re
-from typing import Any
 
-from dx12lab.io.source import Reader, Source
+from dx12lab.io.source import Loaded, Reader, Source
 
 _KEYS = re.compile(r'"(asset|accessors|buffers|bufferViews|scenes)"\s*:\s*[\[{]')
 
@@ -13,7 +12,7 @@ def _recognise(source: Source) -> bool:
     return source.head.startswith(b"glTF") or (is_json and bool(_KEYS.search(source.head_text)))
 
 
-def _read(source: Source) -> Any:
+def _read(source: Source) -> Loaded:
     from dx12lab.io.scenes import gltf
 
     return gltf.read(source)

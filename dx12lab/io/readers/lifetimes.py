@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dx12lab._units import MAX_BYTES
 from dx12lab.io.csv_header import Shape
 from dx12lab.io.csv_table import CsvTable
-from dx12lab.io.source import Reader, Source
+from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Integers
 
@@ -18,24 +17,15 @@ _MOST_EVENTS = 1 << 22
 
 def read(file: Source) -> xr.Dataset:
     table = CsvTable(file, SHAPE)
-    if not len(table):
-        raise file.error("The table has a header but no rows", remedy="Add one for each resource.")
-    key, name = table.text("id"), table.text("name")
-    size, alignment = table.sizes("size"), table.sizes("alignment")
+    key, name = table.ids("id"), table.text("name")
+    size, alignment = table.sizes("size"), table.alignments("alignment")
     lower, upper = table.integers("lower"), table.integers("upper")
     missing = {"id": key == "", "lower": lower < 0, "upper": upper < 0, "size": size < 0}
     for column, bad in missing.items():
         problem = "is missing" if column == "id" else "is missing or negative"
         table.refuse(bad, column, problem, "Complete the row, and remove any row of totals.")
-    total = np.array([each.lower().startswith(("total", "sum")) for each in key])
-    total &= (size == size[~total].sum()) & (len(size) > 2)
-    table.refuse(total, "id", "marks a row of totals", "Remove the row.")
     table.refuse(pd.Index(key).duplicated(), "id", "is used twice", "Give each row its own id.")
     table.refuse(upper < lower, "upper", "is before the lower", "Correct the row.")
-    odd = (alignment > 0) & (alignment & (alignment - 1) != 0)
-    table.refuse(odd, "alignment", "is not a power of two", "Correct it, or leave it blank.")
-    if size.sum(dtype=np.float64) > MAX_BYTES:
-        raise file.error("The sizes add up to more than 2**62 bytes", remedy="Check them.")
     if (empty := lower == upper).any():
         file.notice(
             f"Rows whose upper equals their lower are never live ({empty.sum():,}, the first on "
@@ -43,7 +33,7 @@ def read(file: Source) -> xr.Dataset:
         )
     start, stop = _as_events(lower, upper)
     resources = {"key": key, "name": np.where(name == "", key, name), "size": size}
-    resources |= {"alignment": np.where(alignment > 0, alignment, -1), "start": start, "stop": stop}
+    resources |= {"alignment": alignment, "start": start, "stop": stop}
     return build_capture({"resource": resources}, events=max(int(stop.max()), 1))
 
 
@@ -54,4 +44,4 @@ def _as_events(lower: Integers, upper: Integers) -> tuple[Integers, Integers]:
     return np.searchsorted(times, lower), np.searchsorted(times, upper)
 
 
-READER = Reader("lifetimes", "lifetimes CSV (id, lower, upper, size)", 30, SHAPE.recognise, read)
+READER = SHAPE.reader("lifetimes CSV", read)

@@ -1,14 +1,13 @@
 """Wavefront OBJ models, as a Scene."""
 
 import re
-from typing import Any
 
-from dx12lab.io.source import Reader, Source
+from dx12lab.io.source import Loaded, Reader, Source
 
 _VERTEX = re.compile(r"(?:\A|[\r\n])[ \t]*v(?:[ \t]+[-+.\d][\w.,+-]*){3}", re.IGNORECASE)
 
 
-def _read(source: Source) -> Any:
+def _read(source: Source) -> Loaded:
     from dx12lab.io.scenes import obj
 
     return obj.read(source)

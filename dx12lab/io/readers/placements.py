@@ -10,7 +10,7 @@ from dx12lab._limits import check_limit
 from dx12lab._units import MAX_BYTES
 from dx12lab.io.csv_header import Shape, squeezed
 from dx12lab.io.csv_table import CsvTable
-from dx12lab.io.source import Reader, Source
+from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Integers, Mask, distinct
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, RESOURCE_KINDS
@@ -31,8 +31,6 @@ _KINDS = {squeezed(kind): (kind, -1) for kind in RESOURCE_KINDS} | {
 
 def read(file: Source) -> xr.Dataset:
     table = CsvTable(file, SHAPE)
-    if not len(table):
-        raise file.error("The table has a header but no rows", remedy="Add a row for each range.")
     offset, size = table.sizes("offset"), table.sizes("size")
     placed = _placed_rows(table, offset, size)
     payload, alignment = table.sizes("payload"), table.sizes("alignment")
@@ -104,7 +102,10 @@ def _heaps(table: CsvTable, end: Integers) -> tuple[Integers, dict[str, Any]]:
         "Check the offset, the size and heap_size.",
     )
     table.refuse(
-        (size[heap] < 0) & (reach[heap] == 0), "heap_size", "is missing", "An empty heap needs one."
+        (size[heap] < 0) & (reach[heap] == 0),
+        "heap_size",
+        "is missing",
+        "An empty heap needs one. Remove any note below the table.",
     )
     columns: dict[str, Any] = {
         "name": key[first],
@@ -151,4 +152,4 @@ def _kinds(table: CsvTable) -> tuple[NDArray[Any], Integers]:
     return np.array(kinds, object)[codes], np.array(flags, np.int64)[codes]
 
 
-READER = Reader("placements", "placement CSV (heap, offset, size)", 30, SHAPE.recognise, read)
+READER = SHAPE.reader("placement CSV", read)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from dx12lab.io.csv_header import Shape, squeezed
 from dx12lab.io.csv_table import CsvTable
-from dx12lab.io.source import Reader, Source
+from dx12lab.io.source import Source
 from dx12lab.model.allocator_schema import REQUEST_FLAGS, STRATEGIES
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Integers, Mask, distinct
@@ -36,12 +36,10 @@ _STRATEGIES = {squeezed(name): name for name in ("min_time", "min_memory", "min_
 
 def read(file: Source) -> xr.Dataset:
     table = CsvTable(file, SHAPE)
-    if not len(table):
-        raise file.error("The table has a header but no rows", remedy="Add a row for each request.")
     op = table.words("op", _OPS)
     is_free, is_marker = op == "free", op == "dump"
     allocates = ~is_free & ~is_marker
-    key, name = table.text("id"), table.text("name")
+    key, name = table.ids("id"), table.text("name")
     table.refuse(~is_marker & (key == ""), "id", "is missing", "Give each request an id.")
     rows = np.flatnonzero(allocates)
     resource = _descriptions(table, allocates) | {"key": key, "name": name}
@@ -63,10 +61,8 @@ def read(file: Source) -> xr.Dataset:
 
 
 def _descriptions(table: CsvTable, allocates: Mask) -> dict[str, Any]:
-    size, alignment = table.sizes("size"), table.sizes("alignment")
+    size, alignment = table.sizes("size"), table.alignments("alignment", allocates)
     table.refuse(allocates & (size < 1), "size", "is missing or 0", "Ask for at least 1 byte.")
-    odd = allocates & (alignment > 0) & (alignment & (alignment - 1) != 0)
-    table.refuse(odd, "alignment", "is not a power of two", "Correct it, or leave it blank.")
     width = table.sizes("buffer_width")
     too_wide = allocates & (width > size)
     table.refuse(too_wide, "buffer_width", "is more than the size", "Correct the row.")
@@ -78,7 +74,7 @@ def _descriptions(table: CsvTable, allocates: Mask) -> dict[str, Any]:
     is_target = category == "rt_ds_texture"
     columns = {
         "size": size,
-        "alignment": np.where(alignment > 0, alignment, -1),
+        "alignment": alignment,
         "payload": width,
         "kind": kind,
         "flags": np.where(category == "", -1, is_target * RESOURCE_FLAGS["render_target"]),
@@ -140,4 +136,4 @@ def _requests(table: CsvTable, upper: Mask) -> dict[str, Any]:
     }
 
 
-READER = Reader("requests", "requests CSV (op, id, size)", 30, SHAPE.recognise, read)
+READER = SHAPE.reader("requests CSV", read)

@@ -22,7 +22,7 @@ from PIL import (
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
-from dx12lab._units import counted
+from dx12lab._units import counted, listed
 from dx12lab.io.readers import dds
 from dx12lab.io.source import Source
 from dx12lab.model.mesh import Layer, stand_in
@@ -146,10 +146,6 @@ class Textures:
             return None, None
         check_limit("texture_side", max(image.size), "An image", source=self._source.name)
         return Texture(*image.size, "R8G8B8A8_UNORM"), image
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _opened_dds(data: bytes) -> tuple[Texture | None, Image.Image | None]:

@@ -25,10 +25,8 @@ def understood(source: Source, kind: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
-    except InputError as error:
-        if error.source:
-            raise
-        raise source.error(error.problem, place=error.place, remedy=error.remedy) from None
+    except InputError:
+        raise
     except RecursionError:
         raise source.error("It is nested too deeply", remedy="Export it again.") from None
     except Exception as error:  # trimesh has no error of its own

@@ -57,6 +57,7 @@ def test_a_free_of_an_unknown_id_is_skipped_with_a_notice():
         ("256,256", "256,48", "line 6: The alignment '48' is not a power of two"),
         ("buffer,200", "buffer,70000", "line 2: The buffer_width '70000' is more"),
         (",free,0x10", ",free,", "line 4: The id is missing"),
+        ("0x20", "1.41E+14", "line 3: The id .* has lost digits"),
         (",free,", ",realloc,", "line 4: The op 'realloc' is not understood"),
         ("2,alloc_upper", "1,alloc_upper", "line 6: The frame '1' is before"),
         ("WITHIN_BUDGET", "SOON", "line 3: The flags .* are not understood"),

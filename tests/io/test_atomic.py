@@ -1,0 +1,41 @@
+import os
+
+import pytest
+
+import dx12lab
+from dx12lab import InputError
+from dx12lab.io.csv_export import write_csv
+from tests.captures import loaded
+
+WRITERS = {
+    "netcdf": dx12lab.save,
+    "csv": lambda capture, path: write_csv(dx12lab.table(capture, "heap"), path),
+    "html": dx12lab.report,
+}
+
+
+@pytest.fixture(scope="module")
+def capture():
+    return loaded("heap,offset,size\nh,0,8\n")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_an_interrupted_write_leaves_only_the_old_file(capture, writer, tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    (path := tmp_path / "out").write_text("old")
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        WRITERS[writer](capture, path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_read_only_file_is_not_replaced(capture, tmp_path):
+    (path := tmp_path / "baseline.nc").touch(0o444)
+    with pytest.raises(InputError, match="read-only"):
+        dx12lab.save(capture, path)
+
+
+def test_a_long_name_in_another_script(capture, tmp_path):
+    WRITERS["csv"](capture, tmp_path / ("岩" * 83 + ".csv"))
