@@ -32,7 +32,24 @@ class _Size(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-SIZE = _Size()
+class _Output(click.ParamType):
+    """A path to write to. Files are replaced whole, which a stream cannot be."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value in ("", "-", "/dev/stdout", "/dev/stderr"):
+            self.fail(f"{value!r} is not the name of a file or folder", param, ctx)
+        return str(value)
+
+
+def one_of(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+SIZE, OUTPUT = _Size(), _Output()
+STRATEGY = one_of("compact", "rebuild", "fast", "balanced", "full")
+NETCDF = (".nc", ".nc4", ".netcdf")
 
 
 def _pairs(values: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -52,6 +69,25 @@ def _owners(_: Any, __: Any, values: tuple[str, ...]) -> dict[str, list[str]] | 
 def moment(text: str | None) -> int | str | None:
     """An event number if the text is one, and otherwise a marker, "peak" or "last"."""
     return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
+def output_option(metavar: str, description: str, *, required: bool = False) -> Callable[..., Any]:
+    return click.option(
+        "-o", "--output", type=OUTPUT, metavar=metavar, required=required, help=description
+    )
+
+
+def top_option(what: str, default: int = 12) -> Callable[..., Any]:
+    description = f"{what} to list as text."
+    return click.option(
+        "--top", type=click.IntRange(1), default=default, show_default=True, help=description
+    )
+
+
+def check_suffix(output: str, *suffixes: str) -> None:
+    """The suffix says what is written, so that no netCDF file is called .csv."""
+    if not output.lower().endswith(suffixes):
+        raise click.UsageError(f"--output must end in one of {', '.join(suffixes)}.")
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
@@ -76,7 +112,9 @@ owner_option = click.option(
 def reads_files(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --format, --column and --encoding, and passes the command an `Opener` as `open_file`."""
 
-    @click.option("--format", metavar="NAME", help="Skip recognition, and use this reader.")
+    @click.option(
+        "--format", metavar="NAME", type=str.lower, help="Skip recognition, and use this reader."
+    )
     @click.option(
         "--column",
         "columns",

@@ -35,7 +35,7 @@ COMMANDS = (
     "check {} --budget budget.toml",
     "check good.json --budget budget.toml --baseline {}",
     "report {} -o out.html",
-    "convert {} out.csv",
+    "convert {} -o out.csv",
 )
 
 
@@ -51,7 +51,7 @@ def assert_refused(name):
     for command in COMMANDS:
         result = run(*(word.format(name) for word in command.split()))
         assert (result.exit_code, result.stdout) == (2, ""), command
-        assert name in result.stderr, command
+        assert name.replace("\0", "") in result.stderr, command
 
 
 @pytest.mark.parametrize("name", BAD)
@@ -60,7 +60,7 @@ def test_a_bad_file(folder, name):
     assert_refused(name)
 
 
-@pytest.mark.parametrize("name", ["a" * 300, "~$nobody.csv", "*.json", ""], ids=len)
+@pytest.mark.parametrize("name", ["a" * 300, "~$nobody.csv", "*.json", "", "a\0"], ids=len)
 def test_a_bad_path(name):
     assert_refused(name)
 
@@ -79,6 +79,17 @@ def test_a_model_among_dumps(folder):
     assert "a.obj: A series is made of dumps, but this is a scene" in result.stderr
 
 
+def test_a_missing_budget_is_not_called_bad_toml():
+    message = run("check", "good.json", "--budget", "absent.toml").stderr
+    assert message.startswith("Error: absent.toml: There is no such file")
+
+
+@pytest.mark.parametrize("output", ["", "-", "new/"])
+def test_an_output_that_names_no_file(folder, output):
+    assert run("report", "good.json", "-o", output).exit_code == 2
+    assert len(list(folder.iterdir())) == 2
+
+
 def test_only_what_is_read_is_offered(folder):
     (folder / "notes.txt").write_text("hello")
     message = run("summary", "notes.txt").stderr
@@ -92,7 +103,7 @@ def test_a_name_may_start_with_a_tilde(folder):
 
 
 def test_a_converted_placement_csv_keeps_names_and_heaps():
-    run("convert", "good.json", "out.csv")
+    run("convert", "good.json", "-o", "out.csv")
     back = load("out.csv")
     assert back["resource_name"].values.tolist() == ["a", "b"]
     assert back["heap_size"].values.tolist() == [64 * MIB, 8 * MIB]
@@ -101,4 +112,4 @@ def test_a_converted_placement_csv_keeps_names_and_heaps():
 
 def test_a_dump_without_a_map_makes_no_placement_csv(folder):
     (folder / "totals.json").write_text(dump_text([block(MIB)], detailed=False))
-    assert "totals.json: It lists no heaps" in run("convert", "totals.json", "out.csv").stderr
+    assert "totals.json: It lists no heaps" in run("convert", "totals.json", "-o", "out.csv").stderr

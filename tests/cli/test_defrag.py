@@ -29,7 +29,8 @@ def test_text_gives_the_forecast_and_its_assumptions(state):
 
 
 def test_json_the_moves_and_the_saved_plan_agree(state, tmp_path):
-    result = defrag(state, "--json", "--moves", tmp_path / "moves.csv", "-o", tmp_path / "plan.nc")
+    defrag(state, "-o", tmp_path / "moves.csv")
+    result = defrag(state, "--json", "-o", tmp_path / "plan.nc")
     figures = json.loads(result.stdout)
     assert (figures["released_bytes"], figures["copied_bytes"]) == (64 * MIB, 16 * MIB)
     assert figures["rebind"] == [{"resource": 1, "resource_name": "=cmd()", "moves": 1}]
@@ -39,7 +40,7 @@ def test_json_the_moves_and_the_saved_plan_agree(state, tmp_path):
 
 
 def test_pins_and_limits_reach_the_planner(state):
-    figures = json.loads(defrag(state, "--json", "--pin", "=*").stdout)
+    figures = json.loads(defrag(state, "--json", "--pinned", "=*").stdout)
     assert figures["copied_bytes"] == 40 * MIB
     figures = json.loads(defrag(state, "--json", "--max-bytes-per-pass", "8 MiB").stdout)
     assert figures["ended"] == "limit"
@@ -57,8 +58,10 @@ def test_bad_input_and_usage_exit_with_2(state, tmp_path):
     for arguments in (
         [tmp_path / "absent.json"],
         [state, "--max-moves-per-pass", 0],
-        [state, "--moves", state],
-        [state, "--moves", tmp_path / "absent" / "moves.csv"],
+        [state, "-o", state],
+        [state, "-o", tmp_path / "absent" / "moves.csv"],
+        [state, "-o", tmp_path / "moves.txt"],
+        [state, "-o", ""],
         [state, "--compare", "--room-for", 1],
     ):
         assert defrag(*arguments).exit_code == 2

@@ -15,8 +15,8 @@ def test_it_is_printed():
 
 
 def test_it_is_written_to_a_folder_or_a_file(tmp_path):
-    for arguments, name in (([tmp_path], "dx12lab_log.h"), (["-o", tmp_path / "a.h"], "a.h")):
-        assert header(*arguments).exit_code == 0
+    for path, name in (("", "dx12lab_log.h"), ("a.h", "a.h"), ("new/", "new/dx12lab_log.h")):
+        assert header(f"{tmp_path}/{path}").exit_code == 0
         assert (tmp_path / name).read_bytes() == HEADER
 
 

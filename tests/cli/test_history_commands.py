@@ -84,7 +84,7 @@ def test_aliasing_of_a_dump_is_not_recorded():
 
 
 def test_convert_to_netcdf_loses_nothing(tmp_path):
-    run("convert", FRAME, tmp_path / "frame.nc")
+    run("convert", FRAME, "-o", tmp_path / "frame.nc")
     xr.testing.assert_identical(load(tmp_path / "frame.nc"), load(FRAME))
 
 
@@ -92,10 +92,10 @@ def test_convert_to_tables_that_a_spreadsheet_can_open(tmp_path):
     recorder = Recorder()
     recorder.create_committed_resource("1 MiB", name="=SUM(テ)")
     (log := tmp_path / "log.jsonl").write_text(recorder.log())
-    written = json.loads(run("convert", log, tmp_path / "tables", "--json").stdout)["written"]
+    written = json.loads(run("convert", log, "-o", tmp_path / "tables", "--json").stdout)["written"]
     assert sorted(written) == sorted(map(str, (tmp_path / "tables").iterdir()))
     assert pd.read_csv(tmp_path / "tables" / "heap.csv")["address"].tolist() == ["0x100000000"]
-    run("convert", log, tmp_path / "one.csv", "--table", "resource")
+    run("convert", log, "-o", tmp_path / "one.csv", "--table", "resource")
     row = pd.read_csv(tmp_path / "one.csv").iloc[0]
     assert (row["name"], row["size"]) == ("'=SUM(テ)", MIB)
 
@@ -113,6 +113,6 @@ def test_convert_to_tables_that_a_spreadsheet_can_open(tmp_path):
 )
 def test_convert_refuses_with_a_reason(tmp_path, arguments, message):
     (source := tmp_path / "in.csv").write_text(text := "heap,heap_size,offset,size\n0,64,0,8\n")
-    result = run("convert", source, tmp_path / arguments[0], *arguments[1:], status=2)
+    result = run("convert", source, "-o", tmp_path / arguments[0], *arguments[1:], status=2)
     assert message in result.stderr
     assert (list(tmp_path.iterdir()), source.read_text()) == ([source], text)

@@ -20,7 +20,7 @@ def stream(*arguments):
 
 
 def test_text_gives_the_shortage_and_the_textures(feedback):
-    result = stream(feedback, "--pool", 129 * TILE)
+    result = stream(feedback, "--pool-bytes", 129 * TILE)
     assert result.exit_code == 0
     assert "short by 213 tiles" in " ".join(result.stdout.split())
     assert "rock\\x1b[2J" in result.stdout
@@ -39,10 +39,11 @@ def test_json_and_the_saved_run_agree(feedback, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--pool", "1"], "cannot hold the packed tails"),
+        (["--pool-bytes", "1"], "cannot hold the packed tails"),
         (["--latency", "-2"], "latency must be"),
         (["--evict-after", "soon"], "neither a number"),
-        (["--storage", "tape"], "Choose from"),
+        (["--storage", "tape"], "is not one of"),
+        (["-o", "run.csv"], "must end in"),
     ],
 )
 def test_bad_options_exit_with_2(feedback, options, message):

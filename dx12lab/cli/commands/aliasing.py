@@ -1,20 +1,18 @@
 import click
 
-from dx12lab.cli.options import Opener, json_option, reads_files
+from dx12lab.cli.options import Opener, json_option, one_of, reads_files, top_option
 
 
 @click.command()
 @click.argument("file")
 @click.option(
     "--model",
-    type=click.Choice(["simple", "advanced"]),
+    type=one_of("simple", "advanced"),
     default="simple",
     show_default=True,
     help="Direct3D's rules to judge by.",
 )
-@click.option(
-    "--top", type=click.IntRange(1), default=12, show_default=True, help="Rows to list as text."
-)
+@top_option("Rows")
 @json_option
 @reads_files
 def command(open_file: Opener, file: str, model: str, top: int, as_json: bool) -> None:

@@ -1,14 +1,12 @@
 import click
 
 from dx12lab._errors import InputError, warn
-from dx12lab.cli.options import Opener, json_option, reads_files
-
-_NETCDF = (".nc", ".nc4", ".netcdf")
+from dx12lab.cli.options import NETCDF, Opener, json_option, output_option, reads_files
 
 
 @click.command()
 @click.argument("file")
-@click.argument("output")
+@output_option("OUTPUT", "The file or folder to write.", required=True)
 @click.option("--table", "name", metavar="NAME", help="The table that an OUTPUT.csv gets.")
 @json_option
 @reads_files
@@ -20,14 +18,14 @@ def command(open_file: Opener, file: str, output: str, name: str | None, as_json
     """
     from dx12lab import save, table
     from dx12lab.io.csv_export import placement_rows, write_csv
-    from dx12lab.io.paths import as_path, check_spared, is_folder, make_folder
+    from dx12lab.io.paths import as_path, check_spared, make_folder, names_a_folder
     from dx12lab.model.tables import table_names
     from dx12lab.reports.addresses import with_hex_addresses
     from dx12lab.reports.text import json_text, printable
 
     target = as_path(output)
-    suffix = "" if is_folder(target) else target.suffix.lower()
-    if suffix not in ("", ".csv", *_NETCDF):
+    suffix = "" if names_a_folder(output) else target.suffix.lower()
+    if suffix not in ("", ".csv", *NETCDF):
         raise click.UsageError("OUTPUT must end in .nc or .csv, or be a folder.")
     if name and suffix != ".csv":
         raise click.UsageError("--table needs an OUTPUT that ends in .csv.")
@@ -39,7 +37,7 @@ def command(open_file: Opener, file: str, output: str, name: str | None, as_json
     written = {target: name or ""} if suffix else written
     for path in written:
         check_spared(path, file)
-    if suffix in _NETCDF:
+    if suffix in NETCDF:
         save(data, target)
     elif is_placement_csv:
         write_csv(placement_rows(data), target)

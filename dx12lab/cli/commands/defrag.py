@@ -1,9 +1,18 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-from dx12lab.cli.options import SIZE, Opener, at_option, json_option, reads_files
+from dx12lab.cli.options import (
+    NETCDF,
+    SIZE,
+    STRATEGY,
+    Opener,
+    at_option,
+    check_suffix,
+    json_option,
+    output_option,
+    reads_files,
+)
 
 _CSV_COLUMNS = [
     *("pass", "resource", "name", "size", "pool"),
@@ -15,18 +24,17 @@ _CSV_COLUMNS = [
 @click.argument("file")
 @click.option(
     "--strategy",
-    type=click.Choice(["compact", "rebuild", "fast", "balanced", "full"], case_sensitive=False),
+    type=STRATEGY,
     default="compact",
     show_default=True,
     help="The last three are D3D12MA's.",
 )
 @click.option("--compare", is_flag=True, help="Also give the figures of the other strategies.")
-@click.option("--target-bytes", "--target", type=SIZE, help="Release at least this much, cheaply.")
+@click.option("--target-bytes", type=SIZE, help="Release at least this much, cheaply.")
 @click.option("--max-bytes-per-pass", type=SIZE, help='Such as "32 MiB". No limit by default.')
 @click.option("--max-moves-per-pass", type=int, help="No limit by default.")
 @click.option(
-    "--pin",
-    "pinned",
+    "--pinned",
     metavar="PATTERN",
     multiple=True,
     help='Resources that must stay, by name, as in "*shadow*". May be repeated.',
@@ -34,8 +42,7 @@ _CSV_COLUMNS = [
 @click.option("--pool", help="Work on this pool alone.")
 @click.option("--room-for", type=SIZE, help="Only make room for one request of this size.")
 @click.option("--cpu-copies", is_flag=True, help="Also compact upload and readback heaps.")
-@click.option("--moves", "moves_path", metavar="CSV", help="Write the moves to this file.")
-@click.option("-o", "--output", metavar="FILE", help="Save the plan as netCDF.")
+@output_option("FILE", "Save the plan as FILE.nc, or its moves as FILE.csv.")
 @at_option
 @json_option
 @reads_files
@@ -44,7 +51,6 @@ def command(
     file: str,
     strategy: str,
     compare: bool,
-    moves_path: str | None,
     output: str | None,
     at: int | str,
     as_json: bool,
@@ -55,12 +61,13 @@ def command(
     from dx12lab._errors import warn
     from dx12lab.defrag.defragment import STRATEGIES
     from dx12lab.io.csv_export import write_csv
+    from dx12lab.io.paths import check_spared
     from dx12lab.reports.defrag_text import defrag_json, defrag_text
     from dx12lab.reports.text import json_text
 
-    paths = [Path(path).resolve() for path in (file, moves_path, output) if path]
-    if len(set(paths)) < len(paths):
-        raise click.UsageError("--moves and --output each need a file of their own.")
+    if output:
+        check_suffix(output, ".csv", *NETCDF)
+        check_spared(output, file)
     if compare and options["room_for"] is not None:
         raise click.UsageError("Only one strategy makes room, so there is nothing to --compare.")
     capture = open_file(file)
@@ -73,10 +80,10 @@ def command(
         for each in (STRATEGIES if compare else [strategy])
     }
     plan = compared[strategy]
-    if moves_path:
+    if output and output.lower().endswith(".csv"):
         rows = table(moves(plan), "move")
-        write_csv(rows[_CSV_COLUMNS].reset_index(drop=True), moves_path)
-    if output:
+        write_csv(rows[_CSV_COLUMNS].reset_index(drop=True), output)
+    elif output:
         save(plan, output)
     if as_json:
         others = {"compared": [defrag_json(each) for each in compared.values()]} if compare else {}

@@ -1,6 +1,6 @@
 import click
 
-from dx12lab.cli.options import Opener, json_option, moment, owner_option, reads_files
+from dx12lab.cli.options import Opener, json_option, moment, owner_option, reads_files, top_option
 
 _MOMENT = 'in a history: an event number, a marker, "peak" (the default) or "last".'
 
@@ -11,9 +11,7 @@ _MOMENT = 'in a history: an event number, a marker, "peak" (the default) or "las
 @click.option("--from", "start", metavar="MOMENT", help=f"The earlier moment {_MOMENT}")
 @click.option("--to", "end", metavar="MOMENT", help=f"The later moment {_MOMENT}")
 @owner_option
-@click.option(
-    "--top", type=click.IntRange(1), default=12, show_default=True, help="Rows to list as text."
-)
+@top_option("Rows")
 @json_option
 @reads_files
 def command(

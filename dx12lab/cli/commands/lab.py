@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dx12lab.cli.course import FIRST_NOTEBOOK, copy_tutorials, notebook_for
-from dx12lab.cli.options import Opener, reads_files
+from dx12lab.cli.options import OUTPUT, Opener, reads_files
 from dx12lab.io.paths import as_path
 
 
@@ -14,8 +14,8 @@ from dx12lab.io.paths import as_path
 @click.argument("file", required=False)
 @click.option(
     "--dir",
-    "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    "directory",
+    type=OUTPUT,
     default="dx12lab-tutorials",
     show_default=True,
     help="Where the notebooks are kept. None there is ever overwritten.",
@@ -26,12 +26,13 @@ from dx12lab.io.paths import as_path
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @reads_files
 def command(
-    open_file: Opener, file: str | None, folder: Path, port: int | None, no_browser: bool
+    open_file: Opener, file: str | None, directory: str, port: int | None, no_browser: bool
 ) -> None:
     """Start JupyterLab on the tutorials, or on a notebook that shows FILE."""
     if file == "-":
         raise click.UsageError("A notebook needs a file that it can open again.")
     cells = _cells(file, open_file(file, "any")) if file else []
+    folder = as_path(directory)
     copy_tutorials(folder)
     notebook = notebook_for(Path(file), folder, cells).name if file else FIRST_NOTEBOOK
     _serve(folder.resolve(), notebook, "".join(cells[:1]), port, no_browser)

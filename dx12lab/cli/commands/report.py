@@ -1,15 +1,22 @@
 import click
 
-from dx12lab.cli.options import Opener, at_option, owner_option, reads_files
+from dx12lab.cli.options import (
+    STRATEGY,
+    Opener,
+    at_option,
+    output_option,
+    owner_option,
+    reads_files,
+)
 
 
 @click.command()
 @click.argument("file")
-@click.option("-o", "--output", metavar="HTML", required=True, help="The file to write.")
+@output_option("HTML", "The file to write.", required=True)
 @click.option("--mask-names", is_flag=True, help="Replace every name with a number.")
 @click.option("--baseline", metavar="FILE", help="Report what changed since this file.")
 @click.option(
-    "--defrag", "strategy", metavar="STRATEGY", help='Report a defragmentation, such as "compact".'
+    "--defrag", "strategy", type=STRATEGY, help="Report a defragmentation with this strategy."
 )
 @at_option
 @owner_option
@@ -33,7 +40,7 @@ def command(
     from dx12lab.io.paths import check_spared
     from dx12lab.reports.text import printable
 
-    if baseline and strategy:
+    if baseline is not None and strategy:
         raise click.UsageError("Choose one of --baseline and --defrag.")
     check_spared(output, file, baseline)
     is_made_here = baseline is not None or strategy

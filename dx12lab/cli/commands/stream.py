@@ -2,18 +2,31 @@ from typing import Any
 
 import click
 
-from dx12lab.cli.options import SIZE, Opener, json_option, reads_files
+from dx12lab.cli.options import (
+    NETCDF,
+    SIZE,
+    Opener,
+    check_suffix,
+    json_option,
+    one_of,
+    output_option,
+    reads_files,
+    top_option,
+)
 
 
 def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
-    if text != "never" and not (text.isascii() and text.isdecimal() and len(text) < 19):
-        raise click.BadParameter(f'{text!r} is neither a number of frames nor "never"')
-    return None if text == "never" else int(text)
+    if text.lower() == "never":
+        return None
+    try:
+        return int(text)
+    except ValueError:
+        raise click.BadParameter(f'{text!r} is neither a number of frames nor "never"') from None
 
 
 @click.command()
 @click.argument("file")
-@click.option("--pool-bytes", "--pool", type=SIZE, help='Such as "256 MiB". No limit by default.')
+@click.option("--pool-bytes", type=SIZE, help='Such as "256 MiB". No limit by default.')
 @click.option("--latency", type=int, help="Frames from a request to a usable tile. 3 by default.")
 @click.option("--max-loads-per-frame", type=int, help="No limit by default.")
 @click.option(
@@ -27,7 +40,7 @@ def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
 @click.option("--bias", type=int, default=0, help="Whole mips added to the feedback.")
 @click.option(
     "--storage",
-    metavar="hdd|sata_ssd|nvme",
+    type=one_of("hdd", "sata_ssd", "nvme"),
     help="Typical latency, bandwidth and staging size, where those are not given.",
 )
 @click.option("--bandwidth", metavar="SIZE", help='Read in a second, such as "400 MiB/s".')
@@ -39,10 +52,8 @@ def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
 )
 @click.option("--heap-size", type=SIZE, default="16 MiB", show_default=True, help="Of a tile heap.")
 @click.option("--tail-tiles", type=int, help="Tiles in each packed tail. Estimated by default.")
-@click.option("-o", "--output", metavar="FILE", help="Save the Run as netCDF.")
-@click.option(
-    "--top", type=click.IntRange(1), default=8, show_default=True, help="Textures to list as text."
-)
+@output_option("FILE.nc", "Save the Run as netCDF.")
+@top_option("Textures", 8)
 @json_option
 @reads_files
 def command(
@@ -50,16 +61,16 @@ def command(
 ) -> None:
     """Stream tiles from saved feedback: pool size, blur and pop-in."""
     import json
-    from pathlib import Path
 
     from dx12lab import save, stream
+    from dx12lab.io.paths import check_spared
     from dx12lab.reports.stream_text import stream_text
     from dx12lab.reports.text import as_plain, json_text
 
-    feedback = open_file(file, "feedback")
-    if output and file != "-" and Path(output).resolve() == Path(file).resolve():
-        raise click.UsageError("--output would replace the feedback: give it another name.")
-    run = stream(feedback, **options)
+    if output:
+        check_suffix(output, *NETCDF)
+        check_spared(output, file)
+    run = stream(open_file(file, "feedback"), **options)
     if output:
         save(run, output)
     if as_json:

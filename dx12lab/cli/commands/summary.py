@@ -1,7 +1,15 @@
 import click
 
 from dx12lab._errors import warn
-from dx12lab.cli.options import SIZE, Opener, at_option, json_option, owner_option, reads_files
+from dx12lab.cli.options import (
+    SIZE,
+    Opener,
+    at_option,
+    json_option,
+    owner_option,
+    reads_files,
+    top_option,
+)
 
 
 @click.command()
@@ -14,9 +22,7 @@ from dx12lab.cli.options import SIZE, Opener, at_option, json_option, owner_opti
 @click.option(
     "--alignment", type=SIZE, default="64 KiB", show_default=True, help="Of holes and the request."
 )
-@click.option(
-    "--top", type=click.IntRange(1), default=12, show_default=True, help="Owners to list as text."
-)
+@top_option("Owners")
 @json_option
 @reads_files
 def command(
