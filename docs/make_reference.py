@@ -18,8 +18,6 @@ from dx12lab.examples import manifest
 from dx12lab.model.schema import Field, Schema
 
 NOTICE = "<!-- Written by make_reference.py from the code. -->\n\n"
-# Methods that the package calls across its modules, and does not promise.
-INTERNAL = {"address_modes", "filter_bits", "layers_of", "checked_region", "fitted_region"}
 
 
 def signature(thing: Any) -> str:
@@ -31,7 +29,7 @@ def signature(thing: Any) -> str:
 
 def members(owner: type) -> Iterator[tuple[str, Any]]:
     """The public methods and properties that this package, not a library, gives a class."""
-    for name in sorted(name for name in dir(owner) if name[0] != "_" and name not in INTERNAL):
+    for name in sorted(name for name in dir(owner) if name[0] != "_"):
         member = inspect.getattr_static(owner, name)
         function = getattr(member, "fget", None) or getattr(member, "func", None)
         function = function or getattr(member, "__func__", member)

@@ -17,8 +17,10 @@ from dx12lab._errors import InputError, InputWarning
 from dx12lab.examples import manifest
 from dx12lab.io.series import natural_order
 from dx12lab.reports.html.report import report_html
-from dx12lab.widgets.base import View, Words, close_all, flow
+from dx12lab.widgets.base import View, close_all
 from dx12lab.widgets.choice import views_for
+from dx12lab.widgets.controls import flow, set_visible
+from dx12lab.widgets.text import NOTE, Words
 
 _TITLES = {
     "HeapMap": "Heap map",
@@ -45,15 +47,14 @@ class Page(View):
         self._makers: dict[str, Callable[[], Any]] = {}
         self._upload = ipywidgets.FileUpload(description="Upload", multiple=True)
         self._tabs = ipywidgets.ToggleButtons(style={"button_width": "auto"})
-        self._status, self._notices = Words(), Words()
+        self._status, self._notices = Words(NOTE), Words(NOTE)
         self._stage, self._link = ipywidgets.VBox(), ipywidgets.HTML()
-        masking = ipywidgets.Checkbox(description="Mask names", indent=False)
         self._sharing = flow(
             self._button("Make a report", self._report, "One HTML file that opens offline"),
-            self._bind("mask_names", masking),
+            self._checkbox("mask_names", "Mask names"),
             self._link,
         )
-        self._sharing.layout.display = "none"
+        set_visible(self._sharing, False)
         examples = self._dropdown("example", "Example", {"": ""} | {n: n for n in manifest()})
         self._assemble(
             [[self._upload, examples, self._status]],
@@ -129,10 +130,10 @@ class Page(View):
         shown, self._stage.children = self._stage.children, []
         close_all(shown)
         self._forget_report()
-        self._sharing.layout.display = "none"
+        set_visible(self._sharing, False)
         with self._working("Drawing"):
             self._stage.children = [self._makers[self._tabs.value]()]
-        self._sharing.layout.display = None if self._reportable() is not None else "none"
+        set_visible(self._sharing, self._reportable() is not None)
 
     def _reportable(self) -> Any:
         """What the view on the stage shows, if a report can be made of it."""

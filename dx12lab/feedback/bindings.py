@@ -1,13 +1,12 @@
 """A texture, a sampler and a model of the hardware, as one record for kernels."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dx12lab._errors import check_choice
-from dx12lab.model.sampler import Sampler, checked_sampler
+from dx12lab.model.rows import Records
+from dx12lab.model.sampler import Sampler, address_modes, checked_sampler, filter_bits
 from dx12lab.model.texture import Texture
 
 MODELS = ("spec", "nvidia", "conservative", "simple")
@@ -16,8 +15,6 @@ SPEC, NVIDIA, CONSERVATIVE, SIMPLE = range(len(MODELS))
 _INTEGERS = ("texture", "mips", "filter", "address_u", "address_v", "model")
 _REALS = ("width", "height", "anisotropy", "bias", "stretch", "min_lod", "max_lod")
 BINDING = np.dtype([(n, np.int64) for n in _INTEGERS] + [(n, np.float64) for n in _REALS])
-
-Records = NDArray[Any]
 
 
 def bind(uses: Iterable[tuple[int, Texture, Sampler]], model: str) -> Records:
@@ -29,7 +26,7 @@ def bind(uses: Iterable[tuple[int, Texture, Sampler]], model: str) -> Records:
 def _record(number: int, texture: Texture, sampler: Sampler, model: int) -> tuple[float, ...]:
     sampler = checked_sampler(sampler)
     return (
-        *(number, texture.mips, sampler.filter_bits, *sampler.address_modes, model),
+        *(number, texture.mips, filter_bits(sampler), *address_modes(sampler), model),
         *(texture.width, texture.height, sampler.anisotropy, sampler.bias, 2.0**sampler.bias),
         *(sampler.min_lod, sampler.max_lod),
     )

@@ -17,6 +17,7 @@ from dx12lab.feedback.threads import in_pieces
 from dx12lab.feedback.tiles import needed_bytes, region_for, wanted_tiles
 from dx12lab.feedback.triangles import set_up
 from dx12lab.model.arrays import Reals, as_array, reals, triangle_list
+from dx12lab.model.regions import checked_region
 from dx12lab.model.rows import Mask
 from dx12lab.model.sampler import MAX_BIAS, MIN_BIAS, Sampler
 from dx12lab.model.texture import Region, Texture, check_whole
@@ -58,8 +59,8 @@ class FeedbackMap:
             raise InputError(f"A FeedbackMap needs a dx12lab.Texture, not {texture!r:.60}")
         check_choice("model", model, MODELS)
         self.texture, self.model, self.style = texture, model, style
-        self.region = texture.checked_region(
-            region_for(texture, None) if region is None else region
+        self.region = checked_region(
+            texture, region_for(texture, None) if region is None else region
         )
         slices = texture.array_size
         self._marks = new_marks([texture] * slices, [self.region] * slices, style)

@@ -1,5 +1,6 @@
 """Frames to look at, one at a time: stored in a Feedback, or simulated for any camera."""
 
+from bisect import bisect
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -53,9 +54,11 @@ class FrameSource:
             self.textures = [replace(t, name=t.name or f"texture {i}") for i, t in numbered]
         self._marks: dict[int | None, Any] = {}
 
-    def number(self, frame: int) -> int:
-        """The number of the frame at this position."""
-        return self.numbers[check_whole("frame", frame, 0, len(self.numbers) - 1)]
+    def place(self, frame: int) -> int:
+        """The position of the frame with this number, or else of the last one before it."""
+        return (
+            bisect(self.numbers, check_whole("frame", frame, self.numbers[0], self.numbers[-1])) - 1
+        )
 
     def position(self, texture: int | str) -> int:
         """The position of the texture with this id or name."""
@@ -66,7 +69,6 @@ class FrameSource:
 
     def maps(self, shot: Shot) -> tuple[FrameMaps, str]:
         """The maps, and where they come from. Stored ones serve while they are of this shot."""
-        self.number(shot.frame)
         feedback = self._feedback
         if feedback is not None and (not self.scene or shot == Shot(shot.frame, self.settings)):
             origin = feedback.attrs.get("simulated", "Recorded feedback")
@@ -87,7 +89,7 @@ class FrameSource:
         return Renderer(as_scene(self.scene))
 
     def _camera(self, shot: Shot) -> Camera:
-        camera = self._renderer.scene.camera(self.number(shot.frame))
+        camera = self._renderer.scene.camera(self.numbers[shot.frame])
         return camera.moved(turn=shot.turn, tilt=shot.tilt, distance=shot.distance)
 
     def _simulated(self, shot: Shot) -> FrameMaps:

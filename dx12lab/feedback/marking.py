@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.lod import (
     ellipse,
     gradient_footprint,
@@ -18,6 +17,7 @@ from dx12lab.feedback.raster import BAND, Quad, Raster, quad_at, quad_gradients
 from dx12lab.feedback.skipping import adds_nothing
 from dx12lab.feedback.texels import is_marked, mark_centre, mark_taps
 from dx12lab.feedback.threads import in_pieces, pixel_kernel, pixel_step
+from dx12lab.model.rows import Records
 
 _LARGE_BLOCK, _SMALL_BLOCK = BAND, 4
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from dx12lab._errors import check_choice
 from dx12lab._limits import check_limit
-from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.threads import pixel_kernel, pixel_step
 from dx12lab.feedback.tiles import overlapped
 from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.model.rows import Records
 from dx12lab.model.texture import Region, Texture
 
 STYLES = ("texels", "single", "splat")

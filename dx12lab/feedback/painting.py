@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.lod import biased_lod, ellipse, level_footprint, ratio_of
 from dx12lab.feedback.looks import Looks
 from dx12lab.feedback.raster import Raster, quad_at, quad_gradients
@@ -14,6 +13,7 @@ from dx12lab.feedback.texels import BORDER, CLAMP, MIRROR, WRAP
 from dx12lab.feedback.threads import pixel_kernel, pixel_step
 from dx12lab.feedback.triangles import value_at
 from dx12lab.model.feedback_schema import NOT_SAMPLED
+from dx12lab.model.rows import Records
 from dx12lab.model.sampler import MIN_LINEAR, MIP_LINEAR
 
 HAZE = (205, 218, 230)

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
-from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.threads import in_pieces, pixel_kernel, pixel_step
 from dx12lab.feedback.triangles import SUBPIXELS, value_at
+from dx12lab.model.arrays import as_array
+from dx12lab.model.rows import Records
 from dx12lab.model.texture import check_whole
 
 Viewport = tuple[int, int]
@@ -32,7 +33,7 @@ class Quad(NamedTuple):
 
 
 def checked_viewport(viewport: Any) -> Viewport:
-    if np.shape(np.asarray(viewport, object)) != (2,):
+    if as_array("viewport", viewport, object).shape != (2,):
         raise InputError(f"A viewport is (width, height) in pixels, not {viewport!r:.60}")
     width, height = (check_whole("A viewport's side", side, 1) for side in viewport)
     check_limit("viewport_side", max(width, height), "The viewport")

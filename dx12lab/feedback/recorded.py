@@ -16,6 +16,7 @@ from dx12lab.feedback.tiles import region_for
 from dx12lab.model.arrays import as_array, is_list
 from dx12lab.model.feedback_schema import NOT_SAMPLED, build_feedback
 from dx12lab.model.frames import FrameStore, block_slices
+from dx12lab.model.regions import checked_region
 from dx12lab.model.texture import Region, Texture, check_whole
 from dx12lab.model.validation import require
 
@@ -50,7 +51,7 @@ def feedback_from_maps(
     count = len(textures)
     asked = _for_each("region", region, count, as_array("region", region, object).ndim == 2)
     regions = [
-        region_for(texture, None) if side is None else texture.checked_region(side)
+        region_for(texture, None) if side is None else checked_region(texture, side)
         for texture, side in zip(textures, asked, strict=True)
     ]
     pitches = _for_each("row_pitch", row_pitch, count, is_list(row_pitch))

@@ -24,6 +24,7 @@ from dx12lab.feedback.stage import Stage
 from dx12lab.feedback.threads import in_pieces
 from dx12lab.model.camera import UP_AXES, Camera
 from dx12lab.model.mesh import Picture
+from dx12lab.model.sampler import filter_bits
 from dx12lab.model.scene import Scene
 
 Residency = Mapping[int, NDArray[np.uint8]]
@@ -123,7 +124,7 @@ class View:
         return np.maximum(clamp - np.maximum(samples.lod, 0), 0, dtype=np.float32)
 
     def _painted(self, lods: NDArray[np.float32], picture: Picture) -> Picture:
-        style = self._settings.sampler.filter_bits, float(self._renderer.scene.haze)
+        style = filter_bits(self._settings.sampler), float(self._renderer.scene.haze)
         frame = self._raster, self._renderer.looks, self._first_samples
         in_pieces(partial(paint_rows, *frame, lods, style, picture), len(picture), 2)
         return picture

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dx12lab.feedback.bindings import Records, bind
+from dx12lab.feedback.bindings import bind
 from dx12lab.feedback.marking import mark_raster
 from dx12lab.feedback.marks import Marks
 from dx12lab.feedback.raster import Raster, Viewport, rasterise
@@ -16,6 +16,7 @@ from dx12lab.feedback.triangles import LIGHT, VERTEX_SIZE, U, V, set_up
 from dx12lab.model.arrays import Reals
 from dx12lab.model.camera import Camera, ground_axes, unit
 from dx12lab.model.mesh import Mesh
+from dx12lab.model.rows import Records
 from dx12lab.model.scene import Scene
 
 _SUN = unit(np.array([0.35, 0.5, 1.0]))  # towards the front, the side and the top

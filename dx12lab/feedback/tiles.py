@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dx12lab import d3d12
+from dx12lab.model.regions import checked_region, fitted_region
 from dx12lab.model.rows import Integers, Mask
 from dx12lab.model.texture import Region, Texture
 
@@ -38,7 +39,7 @@ def _layout(width: int, height: int, format: str, mips: int) -> Layout:
 def region_for(texture: Texture, region: int | Region | None) -> Region:
     """`region`, or else the tile, halved where the texture is too small for it."""
     wanted = d3d12.tile_shape(texture.format)[:2] if region is None else region
-    return texture.fitted_region(texture.checked_region(wanted, oversize=True))
+    return fitted_region(texture, checked_region(texture, wanted, oversize=True))
 
 
 def overlapped(start: Any, stop: Any, size: int, whole: int, region: int) -> tuple[Any, Any]:

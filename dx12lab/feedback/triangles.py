@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dx12lab.feedback.bindings import Records
 from dx12lab.feedback.threads import in_pieces, pixel_kernel, pixel_step
+from dx12lab.model.rows import Records
 
 SUBPIXELS = 256
 

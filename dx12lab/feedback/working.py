@@ -6,7 +6,7 @@ import numpy as np
 
 from dx12lab._units import counted
 from dx12lab.feedback.probe import Probe
-from dx12lab.model.sampler import MIP_LINEAR, Sampler
+from dx12lab.model.sampler import MIP_LINEAR, Sampler, filter_bits
 
 _MAJOR = {
     "spec": "the ellipse's longer axis",
@@ -56,10 +56,12 @@ def working(sample: Probe, sampler: Sampler, model: str) -> list[tuple[str, str,
         ]
     sum_ = f"{math.log2(minor):.2f} {'−' if sampler.bias < 0 else '+'} {abs(sampler.bias):.2f}"
     limited = f", limited to {sample.lod:g}" * (abs(sample.biased_lod - sample.lod) > 0.01)
+    if not limited and f"{sample.lod:.2f}" != f"{sample.biased_lod:.2f}":
+        limited = f", or {sample.lod:.2f} in steps of 1/256"
     steps.append(("LOD", f"log2({used}) + bias", f"{sum_} = {sample.biased_lod:.2f}{limited}"))
     rule = (
         "floor(LOD) and the next, by the fraction"
-        if sampler.filter_bits & MIP_LINEAR
+        if filter_bits(sampler) & MIP_LINEAR
         else "the nearest"
     )
     return [

@@ -16,6 +16,7 @@ from dx12lab._errors import InputError
 from dx12lab.model.arrays import plain
 from dx12lab.model.capture_rules import row_problem
 from dx12lab.model.frames import block_slices
+from dx12lab.model.regions import checked_region
 from dx12lab.model.rows import Integers, Mask, positions
 from dx12lab.model.schema import Field, Schema, Table, integer, text
 from dx12lab.model.texture import Region, Texture
@@ -63,7 +64,7 @@ def texture_problems(data: xr.Dataset) -> Iterator[str]:
     for id_, row, grid in zip(data["texture"].values, _texture_rows(data), grids, strict=True):
         try:
             texture = Texture(row[0], row[1], row[2], mips=row[3])
-            rows, columns_ = texture.map_shape(texture.checked_region(grid[:2], oversize=True))
+            rows, columns_ = texture.map_shape(checked_region(texture, grid[:2], oversize=True))
         except InputError as error:
             yield f"texture {id_} is impossible: {error.problem}"
             return

@@ -53,7 +53,7 @@ class Sampler:
         object.__setattr__(self, "filter", _spelled(self.filter, "d3d12_filter_"))
         check_choice("filter", self.filter, FILTERS | _D3D12_FILTERS)
         object.__setattr__(self, "address", _address(self.address))
-        least = 1 if self.filter_bits & ANISOTROPIC else 0
+        least = 1 if filter_bits(self) & ANISOTROPIC else 0
         anisotropy = check_number("max_anisotropy", self.max_anisotropy, least, MAX_ANISOTROPY)
         if not anisotropy.is_integer():
             raise InputError(f"max_anisotropy must be a whole number, not {anisotropy}")
@@ -63,20 +63,20 @@ class Sampler:
             object.__setattr__(self, name, check_number(name, getattr(self, name)))
 
     @property
-    def filter_bits(self) -> int:
-        """The value of `D3D12_FILTER`."""
-        return (FILTERS | _D3D12_FILTERS)[self.filter]
-
-    @property
     def anisotropy(self) -> int:
         """The limit on anisotropy that is in force: 1 for an isotropic filter."""
-        return self.max_anisotropy if self.filter_bits & ANISOTROPIC else 1
+        return self.max_anisotropy if filter_bits(self) & ANISOTROPIC else 1
 
-    @property
-    def address_modes(self) -> tuple[int, int]:
-        """The values of `D3D12_TEXTURE_ADDRESS_MODE` for u and v."""
-        u, v = (self.address,) * 2 if isinstance(self.address, str) else self.address
-        return ADDRESS_MODES[u], ADDRESS_MODES[v]
+
+def filter_bits(sampler: Sampler) -> int:
+    """The value of `D3D12_FILTER`."""
+    return (FILTERS | _D3D12_FILTERS)[sampler.filter]
+
+
+def address_modes(sampler: Sampler) -> tuple[int, int]:
+    """The values of `D3D12_TEXTURE_ADDRESS_MODE` for u and v."""
+    u, v = (sampler.address,) * 2 if isinstance(sampler.address, str) else sampler.address
+    return ADDRESS_MODES[u], ADDRESS_MODES[v]
 
 
 def checked_sampler(sampler: object) -> Sampler:

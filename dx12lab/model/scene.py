@@ -75,11 +75,6 @@ class Scene:
     def camera(self, frame: int) -> Camera:
         return (self.path or self._default_orbit)[check_whole("frame", frame, 0, self.frames - 1)]
 
-    def layers_of(self, texture: int) -> tuple[Layer, ...]:
-        """What a texture looks like, if it gives some mesh its colour."""
-        coloured = (mesh for mesh in self.meshes if mesh.uses and mesh.layers)
-        return next((mesh.layers for mesh in coloured if mesh.uses[0].texture == texture), ())
-
     def with_mesh(
         self,
         positions: ArrayLike,
@@ -207,3 +202,9 @@ def _image_layer(image: ArrayLike) -> Layer:
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((3,), (4,)) or not pixels.size:
         raise InputError(f"An image is (y, x, 3) uint8, not {pixels.shape} {pixels.dtype}")
     return Layer(pixels[..., :3].copy())
+
+
+def layers_of(scene: Scene, texture: int) -> tuple[Layer, ...]:
+    """What a texture looks like, if it gives some mesh its colour."""
+    coloured = (mesh for mesh in scene.meshes if mesh.uses and mesh.layers)
+    return next((mesh.layers for mesh in coloured if mesh.uses[0].texture == texture), ())

@@ -1,4 +1,4 @@
-"""A texture's description, and the rules for the regions of a feedback map over it."""
+"""A texture's description."""
 
 import numbers
 from dataclasses import KW_ONLY, dataclass
@@ -6,11 +6,10 @@ from dataclasses import KW_ONLY, dataclass
 from dx12lab import d3d12
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
-from dx12lab.model.arrays import is_list, plain
+from dx12lab.model.arrays import plain
 
 Region = tuple[int, int]
 
-MIN_REGION_SIDE = 4
 MAX_ARRAY_SIZE = 2048
 
 
@@ -66,39 +65,6 @@ class Texture:
         width, height = self.mip_size(mip)
         return -(-height // region[1]), -(-width // region[0])
 
-    def checked_region(self, region: object, *, oversize: bool = False) -> Region:
-        """A legal (width, height) of a mip region, from one side, two, or a `D3D12_MIP_REGION`.
-
-        The rules are those of the Sampler Feedback specification, "Mip region". `oversize`
-        waives the one that Direct3D needs and the arithmetic does not: at most half of mip 0.
-        """
-        sides = tuple(region) if is_list(region) else (region, region)  # type: ignore[arg-type,var-annotated]
-        if self.dimension != "2d":
-            raise InputError(f"Sampler feedback needs a 2D texture, not a {self.dimension} one")
-        if len(sides) not in (2, 3) or sides[2:] not in ((), (0,), (1,)):
-            raise InputError(f"A mip region is (width, height), with no depth, not {region!r}")
-        width, height = (check_whole("A mip region's side", side, 0, 1 << 30) for side in sides[:2])
-        for side, whole in ((width, self.width), (height, self.height)):
-            if rule := _broken_region_rule(side, whole, oversize):
-                largest = [1 << n.bit_length() >> 2 for n in (self.width, self.height)]
-                raise InputError(
-                    f"A mip region of {width}x{height} is illegal for a "
-                    f"{self.width}x{self.height} texture: each side must be {rule}",
-                    source=self.name,
-                    remedy=f"Use powers of two from 4x4 to {largest[0]}x{largest[1]}."
-                    if min(largest) >= MIN_REGION_SIDE
-                    else "A texture needs 8 texels each way to have a feedback map.",
-                )
-        return width, height
-
-    def fitted_region(self, region: Region) -> Region:
-        """`region`, halved until it is legal or 4 texels, as streamers do for small textures."""
-        width, height = (
-            max(MIN_REGION_SIDE, min(side, 1 << whole.bit_length() >> 2))
-            for side, whole in zip(region, (self.width, self.height), strict=True)
-        )
-        return width, height
-
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
@@ -114,13 +80,3 @@ def check_whole(what: str, value: object, least: int, most: int | None = None) -
         allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
         raise InputError(f"{what} must be {allowed}, not {value}")
     return int(value)
-
-
-def _broken_region_rule(side: int, whole: int, oversize: bool) -> str:
-    if side < MIN_REGION_SIDE:
-        return f"at least {MIN_REGION_SIDE} texels"
-    if side & (side - 1):
-        return "a power of two"
-    if 2 * side > whole and not oversize:
-        return "at most half that side of mip 0"
-    return ""

@@ -7,14 +7,15 @@ import xarray as xr
 from bokeh import models
 from bokeh.models.annotations import Span
 
-from dx12lab.model.rows import Integers, Mask, distinct, positions, take
+from dx12lab.heaps.owners import UNNAMED
+from dx12lab.model.rows import Columns, Integers, Mask, distinct, positions, take
 from dx12lab.plots import theme
-from dx12lab.plots.event_axis import LABEL_FONT, MarkerLines, add_event_tools
-from dx12lab.plots.map_columns import fitted
-from dx12lab.plots.theme import LegendEntry, bytes_hover, in_bytes, new_figure
+from dx12lab.plots.event_axis import MarkerLines, add_event_tools
+from dx12lab.plots.labels import CHARACTERS_ACROSS, fitted
+from dx12lab.plots.theme import BOX, LABEL, LegendEntry, bytes_hover, in_bytes, new_figure
 
 MOST_SHAPES = 2000
-_HEIGHT, _CHARACTERS_ACROSS = 400, 160
+_HEIGHT = 400
 _HEADROOM = 1.09  # for the names of the passes
 _FILLS = (theme.BLUE, theme.ORANGE, theme.GREEN, theme.PINK, theme.SKY, theme.YELLOW)
 _MARKS = {
@@ -23,8 +24,6 @@ _MARKS = {
     "write": ("inverted_triangle", "▼"),
     "read": ("circle", "●"),
 }
-_BOX: dict[str, Any] = {side: side for side in ("left", "right", "top", "bottom")}
-Columns = dict[str, Any]
 
 
 class AliasingPlot:
@@ -107,7 +106,7 @@ class AliasingPlot:
         columns = self._span_columns(first, stop)
         owner = result["resource"].values[self._owner[self._placement["span"][self._spans]]]
         self._sources["spans"].data = columns
-        self._sources["rings"].data = {s: columns[s][np.isin(owner, selection)] for s in _BOX}
+        self._sources["rings"].data = {s: columns[s][np.isin(owner, selection)] for s in BOX}
         self._sources["marks"].data = self._mark_columns(marks[: 0 if stop - first > 600 else None])
         self._sources["hazards"].data, self._sources["conflicts"].data = self._hazard_columns()
         self._passes.show(result, first, stop)
@@ -139,9 +138,9 @@ class AliasingPlot:
         )
         low, high, owner = self._low[at], self._high[at], self._owner[at]
         labels = (result[f"resource_{field}"].values[owner] for field in ("name", "key"))
-        names = [name or key or "(unnamed)" for name, key in zip(*labels, strict=True)]
+        names = [name or key or UNNAMED for name, key in zip(*labels, strict=True)]
         left = np.maximum(start, first)
-        room = (np.minimum(end, stop) - left) * _CHARACTERS_ACROSS // (stop - first) - 1
+        room = (np.minimum(end, stop) - left) * CHARACTERS_ACROSS // (stop - first) - 1
         pixels = (high - low) * _HEIGHT / self.figure.y_range.end
         # Labels that would lie on one another are stacked.
         corners = zip(
@@ -203,21 +202,20 @@ class AliasingPlot:
 
     def _add_glyphs(self) -> None:
         plot, sources = self.figure, self._sources
-        mapper = models.LinearColorMapper(palette=_FILLS, low=-0.5, high=len(_FILLS) - 0.5)
-        colour: Any = {"field": "fill", "transform": mapper}
-        span = models.Quad(**_BOX, fill_color=colour, line_color=colour, fill_alpha="alpha")
+        colour: Any = {"field": "fill", "transform": theme.code_mapper(_FILLS)}
+        span = models.Quad(**BOX, fill_color=colour, line_color=colour, fill_alpha="alpha")
         spans = plot.add_glyph(sources["spans"], span)
-        conflict = models.Quad(**_BOX, fill_color=None, line_color=theme.RED, hatch_pattern="/")
+        conflict = models.Quad(**BOX, fill_color=None, line_color=theme.RED, hatch_pattern="/")
         conflict.update(hatch_color=theme.RED, hatch_scale=8, hatch_alpha=0.6)
         plot.add_glyph(sources["conflicts"], conflict)
         label = models.Text(x="label_x", y="top", text="label", x_offset=4, y_offset="drop")
-        label.update(text_baseline="top", **LABEL_FONT)
+        label.update(text_baseline="top", **LABEL)
         label.update(text_color="#111111", background_fill_color="#ffffffb0", padding=(2, 0))
         plot.add_glyph(sources["spans"], label)
         mark = models.Scatter(x="x", y="y", marker="marker", size="size")
         mark.update(fill_color="#222222", line_color="white", line_width=0.8)
         marks = plot.add_glyph(sources["marks"], mark)
-        ring = models.Quad(**_BOX, fill_color=None, line_color=theme.SELECTED, line_width=3)
+        ring = models.Quad(**BOX, fill_color=None, line_color=theme.SELECTED, line_width=3)
         plot.add_glyph(sources["rings"], ring)
         cross = models.Scatter(x="x", y="y", marker="circle_x", size=18, line_width=2)
         cross.update(fill_color=theme.RED, line_color="white")

@@ -1,6 +1,6 @@
 """A sortable table that follows the page's theme and keeps names as text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from bokeh.models import (
 )
 
 from dx12lab._units import format_bytes
+from dx12lab.model.rows import Integers
 
+MOST_ROWS = 300  # text is slow on its way to a browser
 _ROW_HEIGHT = 24
 _CSS = """
 :host { color: var(--jp-ui-font-color1, #222); font: 12px var(--jp-ui-font-family, sans-serif); }
@@ -42,10 +44,10 @@ class Column(NamedTuple):
 
 
 class RowTable:
-    """`model` goes in a layout; `source.selected.indices` are the rows that are selected."""
+    """`model` goes in a layout."""
 
     def __init__(self, name: str, columns: Sequence[Column], *, rows: int = 8) -> None:
-        self._columns = columns
+        self._columns, self._most_in_view = columns, rows
         self.source = ColumnDataSource(name=f"{name}_rows")
         self.show({column.field: [] for column in columns})
         self.model = DataTable(
@@ -55,16 +57,31 @@ class RowTable:
             index_position=None,
             reorderable=False,
             row_height=_ROW_HEIGHT,
-            height=_ROW_HEIGHT * (rows + 1) + 4,
             sizing_mode="stretch_width",
             stylesheets=[InlineStyleSheet(css=_CSS)],
         )
+        #: The property that changes when a person clicks a row.
+        self.picks = [(self.source.selected, "indices")]
+        self.fit(rows)
         # BokehJS redraws a table only if the number of its rows has changed.
         redraw = CustomJS(args={"view": self.model.view}, code="view.change.emit()")
         self.source.js_on_change("data", redraw)
 
+    @property
+    def selected(self) -> list[int]:
+        return list(self.source.selected.indices)
+
+    @selected.setter
+    def selected(self, rows: list[int]) -> None:
+        if set(rows) != set(self.selected):
+            self.source.selected.indices = rows
+
+    def fit(self, rows: int) -> None:
+        """Be no taller than this many rows need."""
+        self.model.height = _ROW_HEIGHT * (1 + min(max(rows, 1), self._most_in_view)) + 4
+
     def show(self, rows: Mapping[str, Any]) -> None:
-        """Replace the rows. Send a few hundred at most: text is slow on its way to a browser."""
+        """Replace the rows, with about `MOST_ROWS` at most."""
         data: dict[str, Any] = {}
         for column in self._columns:
             values = np.asarray(rows[column.field], object if column.shows == "text" else float)
@@ -72,6 +89,45 @@ class RowTable:
             if column.shows != "text":  # sorted as numbers, and shown as words
                 data[f"{column.field}_shown"] = [shown(v, column.shows) for v in values.tolist()]
         self.source.data = data
+
+
+class Shortlist(RowTable):
+    """The first of many items, below any selected ones that are not among them.
+
+    Items are integers, and `rows_of` gives their rows.
+    """
+
+    def __init__(
+        self, name: str, columns: Sequence[Column], rows_of: Callable[[Integers], Mapping[str, Any]]
+    ) -> None:
+        super().__init__(name, columns)
+        self._rows_of = rows_of
+        self._first = self._listed = np.zeros(0, np.int64)
+        self._picked: list[int] = []
+
+    def list_items(self, first: Integers, selected: Integers) -> None:
+        self._first = first
+        unlisted = selected[~np.isin(selected, first)][:MOST_ROWS]
+        self._listed = np.concatenate([unlisted, first])
+        self.show(self._rows_of(self._listed))
+        self._pick(selected)
+
+    def select(self, selected: Integers) -> None:
+        """The rows stay where they are, unless one has to be added."""
+        if np.isin(selected[:MOST_ROWS], self._listed).all():
+            self._pick(selected)
+        else:
+            self.list_items(self._first, selected)
+
+    def picked_by_hand(self) -> Integers | None:
+        """The items of the selected rows, if a person has changed them."""
+        rows = self.selected
+        if set(rows) == set(self._picked):
+            return None
+        return self._listed[[at for at in rows if at < len(self._listed)]]
+
+    def _pick(self, selected: Integers) -> None:
+        self.selected = self._picked = np.flatnonzero(np.isin(self._listed, selected)).tolist()
 
 
 def shown(value: float, shows: str) -> str:

@@ -126,7 +126,8 @@ class CostPlot:
         plot.hspan(y="y", source=self._bound, line_color=INK, line_dash="dashed")
         style = {"line_color": "colour", "line_width": "width", "line_alpha": 0.9}
         plot.multi_line("xs", "ys", source=self._curves, **style)
-        plot.scatter("x", "y", source=self._now, size=11, color=theme.SELECTED, line_color="white")
+        mark = {"size": 11, "color": theme.SELECTED, "line_color": "white", "level": "overlay"}
+        plot.scatter("x", "y", source=self._now, **mark)
 
     def show(self, runs: Mapping[str, Steps], chosen: str, bound: int | None) -> None:
         order = sorted(runs, key=lambda strategy: strategy == chosen)

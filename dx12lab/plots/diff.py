@@ -11,10 +11,9 @@ from dx12lab.heaps.diff_schema import CHANGES, SIDES
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Mask
 from dx12lab.plots import theme
-from dx12lab.plots.event_axis import LABEL_FONT
 from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.labels import fitted
 from dx12lab.plots.map_colours import Colouring
-from dx12lab.plots.map_columns import fitted
 from dx12lab.plots.map_layout import MapLayout
 from dx12lab.plots.theme import LegendEntry, new_figure
 
@@ -109,14 +108,14 @@ class DiffMaps:
 
     def select(self, ids: list[int]) -> None:
         for plot in self.plots:
-            plot.select(plot.layout.blocks_of("resource", ids), reveal=True)
+            plot.select(plot.layout.blocks_of(ids), reveal=True)
         self.refresh()
 
     def zoom_to(self, ids: list[int]) -> None:
         """To where these resources end up, or else to where they were; with none, show all."""
         before, after = self.plots
-        plot = after if len(after.layout.blocks_of("resource", ids)) else before
-        plot.zoom_to(plot.layout.blocks_of("resource", ids))
+        plot = after if len(after.layout.blocks_of(ids)) else before
+        plot.zoom_to(plot.layout.blocks_of(ids))
         self.refresh()
 
 
@@ -162,4 +161,4 @@ class PartsPlot:
         source = models.ColumnDataSource(columns, name="diff_parts_bars")
         plot.hbar(y="row", right="growth", height=0.7, color="colour", source=source)
         text = plot.text("end", "row", "text", source=source, x_offset=4, text_baseline="middle")
-        text.glyph.update(text_color=theme.INK, **LABEL_FONT)
+        text.glyph.update(**theme.LABEL)

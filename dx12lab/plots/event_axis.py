@@ -6,12 +6,10 @@ import numpy as np
 import xarray as xr
 from bokeh import models
 
-from dx12lab.plots.map_columns import fitted
-from dx12lab.plots.theme import FONT, INK
+from dx12lab.plots.labels import CHARACTERS_ACROSS, fitted
+from dx12lab.plots.theme import INK, LABEL
 
 _MOST_LINES = 200
-_CHARACTERS_ACROSS = 160  # of a plot of the usual width
-LABEL_FONT = {"text_font": {"value": FONT}, "text_font_size": "11px"}
 
 
 def add_event_tools(plot: Any) -> None:
@@ -38,14 +36,14 @@ class MarkerLines:
         text = plot.text(
             "event", "y", "label", source=self._source, y_offset="drop", text_align="align"
         )
-        text.glyph.update(text_color=INK, text_baseline="top", **LABEL_FONT)
+        text.glyph.update(text_baseline="top", **LABEL)
 
     def show(self, data: xr.Dataset, first: int, stop: int) -> None:
         """`data` has a marker table in order of time. Names go at the top of the y range."""
         events = data["marker_event"].values
         rows = np.arange(*np.searchsorted(events, [first, stop]))
         rows = rows[:: len(rows) // _MOST_LINES + 1]
-        column = (events[rows] - first) * _CHARACTERS_ACROSS / (stop - first)
+        column = (events[rows] - first) * CHARACTERS_ACROSS / (stop - first)
         labels, levels, aligns, free_from = [], [], [], [0.0, 0.0]
         for name, left in zip(data["marker_name"].values[rows], column, strict=True):
             level = int(free_from[0] > left)
@@ -53,7 +51,7 @@ class MarkerLines:
             if label:
                 free_from[level] = left + len(label) + 1
             labels.append(f" {label} ")
-            aligns.append("left" if left + len(label) < _CHARACTERS_ACROSS else "right")
+            aligns.append("left" if left + len(label) < CHARACTERS_ACROSS else "right")
             levels.append(level)
         self._source.data = {
             "event": events[rows] * 1.0,

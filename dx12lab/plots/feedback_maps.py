@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from bokeh import models
-from bokeh.core.properties import value
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
@@ -13,17 +12,25 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.feedback.frame_maps import FrameMaps, TextureMap
 from dx12lab.feedback.tiles import tile_layout
 from dx12lab.model.feedback_schema import NOT_SAMPLED
-from dx12lab.model.mesh import Layer
+from dx12lab.model.mesh import Layer, Picture
 from dx12lab.model.rows import Mask
-from dx12lab.plots.mips import LIT, LIT_EDGE, UNSAMPLED, bare_figure, jpeg_url, mip_mapper
-from dx12lab.plots.theme import BLUE, FADED, FONT, GREY, INK
+from dx12lab.plots.labels import fitted
+from dx12lab.plots.mips import (
+    LIT,
+    LIT_EDGE,
+    UNSAMPLED,
+    bare_figure,
+    jpeg_url,
+    mip_mapper,
+    shape_in_square,
+)
+from dx12lab.plots.theme import BLUE, FADED, GREY, LABEL
 
 HEIGHT = 256
 _TILES_WIDTH, _BARS_WIDTH = 440, 254
 _MOST_CELLS = 256  # along a side of an image; beyond it, neighbours are merged
 _MOST_LINES = 32
 _MOST_BARS = 9
-_TEXT = {"text_color": INK, "text_font": value(FONT), "text_font_size": "11px"}
 _MIP_NAME = 'return value == 255 ? "not sampled" : `mip ${value}`'
 
 Box = tuple[float, float, float, float]  # left, top, width, height
@@ -41,16 +48,8 @@ class _Grids:
         self.renderer = plot.image("image", **placing, source=cells, color_mapper=mip_mapper())
         plot.segment("x0", "y0", "x1", "y1", source=lines, color="#202020", alpha=0.22)
         for colour, width in ((LIT_EDGE, 3.5), (LIT, 1.5)):
-            plot.segment(
-                "x0",
-                "y0",
-                "x1",
-                "y1",
-                source=lit,
-                color=colour,
-                line_width=width,
-                line_cap="square",
-            )
+            style = {"color": colour, "line_width": width, "line_cap": "square"}
+            plot.segment("x0", "y0", "x1", "y1", source=lit, **style)
 
     def show(self, grids: list[tuple[Box, NDArray[np.uint8], Mask]]) -> None:
         """Each grid is its box, its mips, and which of its cells are lit."""
@@ -88,6 +87,8 @@ class MinMipPlot:
             self._layers = layers
             self._look.data = {"url": [jpeg_url(_thumbnail(layer)) for layer in layers[:1]]}
         (rows, columns), texture = shown.min_mip.shape, shown.texture
+        across, down = shape_in_square(texture.width, texture.height)
+        self.figure.x_range.end, self.figure.y_range.start = 1 / across, 1 / down
         # The last row and column may overhang the texture.
         box = (
             0,
@@ -111,7 +112,7 @@ class TilesPlot:
         self._tail = models.ColumnDataSource({"x": [], "y": [], "side": []}, name="tiles_tail")
         plot.block("x", "y", "side", "side", source=self._tail, color=GREY, line_color=None)
         plot.text(
-            "x", "y", "text", source=self._labels, text_baseline="bottom", y_offset=-2, **_TEXT
+            "x", "y", "text", source=self._labels, text_baseline="bottom", y_offset=-2, **LABEL
         )
 
     def show(self, shown: TextureMap, lit: Mask, only: int | None = None) -> None:
@@ -125,7 +126,12 @@ class TilesPlot:
         mips = list(range(tail + bool(layout.packed_tiles)))
         mips = mips if only is None else [min(only, mips[-1])]
         boxes = dict(zip(mips, _panels(len(mips)), strict=True))
-        self._boxes = {mip: box for mip, box in boxes.items() if mip < tail}
+        across, down = shape_in_square(shown.texture.width, shown.texture.height)
+        self._boxes = {
+            mip: (x, y, width * across, height * down)
+            for mip, (x, y, width, height) in boxes.items()
+            if mip < tail
+        }
         self._grids.show([
             (box, np.where(wanted[mip], mip, NOT_SAMPLED).astype(np.uint8), chosen[mip])
             for mip, box in self._boxes.items()
@@ -162,9 +168,9 @@ class BytesPlot:
         self._set([], [], [], [])
         plot.hbar("bar_y", 0.3, 1, source=bars, color=UNSAMPLED, line_color=None)
         plot.hbar("bar_y", 0.3, "share", source=bars, color="colour", line_color=None)
-        plot.text(0, "y", "name", source=bars, text_baseline="bottom", **_TEXT)
+        plot.text(0, "y", "name", source=bars, text_baseline="bottom", **LABEL)
         plot.text(
-            0.99, "y", "size", source=bars, text_baseline="bottom", text_align="right", **_TEXT
+            0.99, "y", "size", source=bars, text_baseline="bottom", text_align="right", **LABEL
         )
 
     def show(self, maps: FrameMaps, chosen: int) -> None:
@@ -172,7 +178,7 @@ class BytesPlot:
         self._listed = order[maps.reported[order]][:_MOST_BARS].tolist()
         needed = maps.needed[self._listed]
         self._set(
-            [shortened(maps.textures[each].name) for each in self._listed],
+            [fitted(maps.textures[each].name, 28) for each in self._listed],
             [format_bytes(each) for each in needed],
             (needed / max(needed.max(initial=0), 1)).tolist(),
             [BLUE if each == chosen else FADED for each in self._listed],
@@ -187,7 +193,7 @@ class BytesPlot:
         self._bars.data = {**columns, "y": rows + 0.5, "bar_y": rows + 0.72}
 
 
-def _thumbnail(layer: Layer) -> Image.Image:
+def _thumbnail(layer: Layer) -> Picture:
     size = [math.ceil(HEIGHT / scale) for scale in layer.scale]
     grey = np.asarray(Image.fromarray(layer.image).convert("L").resize((size[0], size[1])))
     uv = (np.arange(HEIGHT) + 0.5) / HEIGHT
@@ -195,12 +201,7 @@ def _thumbnail(layer: Layer) -> Image.Image:
         ((uv * scale + offset) % 1 * side).astype(int)
         for scale, offset, side in zip(layer.scale, layer.offset, size, strict=True)
     )
-    return ImageOps.autocontrast(Image.fromarray(grey[y[:, None], x]))
-
-
-def shortened(name: str, most: int = 28) -> str:
-    """Its end, since the names of one model's textures tend to start alike."""
-    return name if len(name) <= most else f"…{name[1 - most :]}"
+    return np.asarray(ImageOps.autocontrast(Image.fromarray(grey[y[:, None], x])))
 
 
 def _overhang(shown: TextureMap, mip: int, tiles: tuple[int, ...]) -> tuple[float, float]:

@@ -6,14 +6,16 @@ import numpy as np
 from bokeh import models
 from bokeh.core.property.descriptors import UnsetValueError
 
-from dx12lab.model.rows import Integers, Mask
+from dx12lab.model.rows import Columns, Integers, Mask
 from dx12lab.plots import map_columns as columns
+from dx12lab.plots import theme
+from dx12lab.plots.labels import fitted
 from dx12lab.plots.map_colours import Colouring
 from dx12lab.plots.map_columns import Raster, Window
 from dx12lab.plots.map_layout import BAR, MapLayout
 from dx12lab.plots.theme import (
+    BOX,
     FADED,
-    FONT,
     INK,
     SELECTED,
     LegendEntry,
@@ -26,7 +28,6 @@ from dx12lab.plots.theme import (
 
 MOST_RECTANGLES = 3000
 _VOID = "#8080801a"
-_BOX = {"left": "left", "right": "right", "top": "top", "bottom": "bottom"}
 _AXIS_PIXELS = 50
 _NO_BLOCKS = np.zeros(0, np.int64)
 _ROW_TEXT = "return source.data[column][Array.from(source.data.row).indexOf(tick)] ?? ''"
@@ -46,7 +47,6 @@ class HeapMapPlot:
         self._drawn: Window | None = None
         self._extent: tuple[int, int] | None = None
         self._selected = _NO_BLOCKS
-        self._is_moving = False  # the ranges are being set, one end at a time
         self.is_raster = False
         self.figure = plot = new_figure(
             name,
@@ -61,7 +61,7 @@ class HeapMapPlot:
             part: models.ColumnDataSource(name=f"{name}_{part}")
             for part in (*parts, "rings", "ticks")
         }
-        self._fills, self._shades = (models.LinearColorMapper([INK], low=-0.5) for _ in range(2))
+        self._fills, self._shades = theme.code_mapper([INK]), theme.code_mapper([INK])
         self._add_axes()
         self._add_tools(self._add_glyphs())
         #: The properties that change when a person pans, zooms or resizes.
@@ -88,9 +88,8 @@ class HeapMapPlot:
             (self._shades, columns.raster_palette(palette, _VOID)),
         ):
             mapper.update(palette=listed, high=len(listed) - 0.5)
-        self._is_moving = True
         self._fit()
-        self._drawn, self._is_moving = None, False
+        self._drawn = None
         self.refresh()
 
     def legend(self) -> list[LegendEntry]:
@@ -99,10 +98,10 @@ class HeapMapPlot:
         used = np.bincount(self._colours.codes[layout.placement], minlength=len(entries))
         entries = [entry for entry, count in zip(entries, used, strict=False) if count]
         if (layout.capture["resource_payload"].values[layout.resource] >= 0).any():
-            entries.append(LegendEntry("padding", "#d0d0d0", "hatch"))
-        entries.append(LegendEntry("free", INK, "outline"))
+            entries.append(theme.PADDING)
+        entries.append(theme.FREE)
         if not layout.heap_is_live[layout.row_heap].all():
-            entries.append(LegendEntry("heap that does not exist now", INK, "dashed"))
+            entries.append(theme.ABSENT_HEAP)
         return entries
 
     def select(self, blocks: Integers, *, reveal: bool = False) -> None:
@@ -127,8 +126,10 @@ class HeapMapPlot:
         rows = max(bottom - top + 2, self.figure.y_range.min_interval)
         self._look_at((left + right) / 2, (top + bottom) / 2, max(3 * (right - left), 16), rows)
 
-    def block_at(self, x: float, y: float) -> int | None:
-        return self.layout.block_at(x, y, 3 * self.window().pixel)
+    def resources_at(self, x: float, y: float) -> list[int]:
+        """The id of the resource at a point, if there is one."""
+        block = self.layout.block_at(x, y, 3 * self.window().pixel)
+        return self.layout.resource_ids([] if block is None else [block])
 
     def window(self) -> Window:
         plot = self.figure
@@ -141,7 +142,7 @@ class HeapMapPlot:
 
     def refresh(self) -> None:
         layout, window = self.layout, self.window()
-        if self._is_moving or window == self._drawn:
+        if window == self._drawn:
             return
         self._drawn = window
 
@@ -170,16 +171,12 @@ class HeapMapPlot:
         self._set("rings", columns.ring_columns(layout, self._selected, window))
 
     def _look_at(self, x: float, y: float, width: float, rows: float) -> None:
-        self._is_moving = True
         _centre(self.figure.x_range, x, width)
         _centre(self.figure.y_range, y, rows)
-        self._is_moving = False
         self.refresh()
 
-    def _set(self, part: str, data: dict[str, Any]) -> None:
-        source = self._sources[part]
-        if source.data.keys() != data.keys() or source.length or len(next(iter(data.values()))):
-            source.data = data
+    def _set(self, part: str, data: Columns) -> None:
+        self._sources[part].data = data
 
     def _draw_rows(self, rows: Integers, window: Window) -> None:
         layout, bar = self.layout, 1 if self.is_raster else BAR
@@ -193,7 +190,7 @@ class HeapMapPlot:
         self._set("rows", columns.frame_columns(layout, pointed, 1) | self._row_texts(pointed))
         ticks = rows[rows % int(np.ceil(13 / window.row_pixels)) == 0]
         texts = self._row_texts(ticks)
-        texts["label"] = [columns.fitted(label, 26) for label in texts["label"]]
+        texts["label"] = [fitted(label, 26) for label in texts["label"]]
         self._set("ticks", {"row": ticks * 1.0} | texts)
         self._ticker.ticks = ticks.tolist()
 
@@ -243,7 +240,7 @@ class HeapMapPlot:
 
         def quads(part: str, **style: Any) -> Any:
             unstyled = {"fill_color": None, "line_color": None}
-            return plot.add_glyph(sources[part], models.Quad(**_BOX, **unstyled | style))
+            return plot.add_glyph(sources[part], models.Quad(**BOX, **unstyled | style))
 
         self._frames = quads("frames", fill_color=_VOID, line_color=INK).glyph
         quads("ghosts", line_color=INK, line_dash="dashed")
@@ -258,8 +255,8 @@ class HeapMapPlot:
         }
         hatch = {"hatch_pattern": "/", "hatch_scale": 5, "hatch_color": "black", "hatch_alpha": 0.6}
         quads("padding", fill_color="#ffffff99", **hatch)
-        text = models.Text(x="x", y="y", text="text", text_color="ink", x_offset=3)
-        text.update(text_baseline="middle", text_font={"value": FONT}, text_font_size="11px")
+        text = models.Text(x="x", y="y", text="text", x_offset=3, **theme.LABEL)
+        text.update(text_baseline="middle", text_color="ink")
         plot.add_glyph(sources["labels"], text)
         quads("rings", line_color="white", line_width=5)
         quads("rings", line_color=SELECTED, line_width=3)

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from bokeh import models
-from bokeh.models.annotations import Span
 
 from dx12lab._units import format_bytes
+from dx12lab.heaps.owners import UNNAMED
 from dx12lab.model.rows import Integers, positions
 from dx12lab.plots import theme
-from dx12lab.plots.event_axis import LABEL_FONT, MarkerLines, add_event_tools
-from dx12lab.plots.map_columns import fitted
-from dx12lab.plots.theme import LegendEntry, bytes_hover, in_bytes, new_figure
+from dx12lab.plots.event_axis import MarkerLines, add_event_tools
+from dx12lab.plots.labels import fitted
+from dx12lab.plots.theme import LABEL, LegendEntry, add_cursor, bytes_hover, in_bytes, new_figure
 
 MOST_POINTS, MOST_BARS = 4000, 1500
 _BUCKETS = 700
 _BAR_PIXELS = 190
 _LEFT_BORDER = 90
+_LABEL_PIXELS = 50  # above the peak: two lines of markers, and its own label
 
 _CURVES = {
     "address_space": LegendEntry("address space", theme.PINK, "line"),
@@ -76,11 +77,12 @@ def thinned(curves: dict[str, Integers], first: int, stop: int) -> Integers:
 class FootprintPlot:
     """Step curves, where event e holds from x = e to e + 1. `refresh` follows the x range."""
 
-    def __init__(self) -> None:
+    def __init__(self, height: int = 215) -> None:
         self.is_thinned = False
         self.figure = plot = new_figure(
             "footprint",
-            height=250,
+            height=None,
+            frame_height=height,
             x_range=models.Range1d(start=0, end=1, min_interval=1),
             y_range=models.Range1d(start=0, end=1),
             toolbar_location="above",
@@ -106,8 +108,8 @@ class FootprintPlot:
         self._peak_label = plot.text(
             "event", "bytes", "label", source=self._peak, y_offset=-7
         ).glyph
-        self._peak_label.update(text_color=theme.INK, **LABEL_FONT)
-        self.cursor = _add_cursor(plot)
+        self._peak_label.update(**LABEL)
+        self.cursor = add_cursor(plot)
         add_event_tools(plot)
         probe = plot.line("event", "heap_bytes", source=self._source, alpha=0)
         self._hover = models.HoverTool(renderers=[probe], mode="vline", visible=False, limit=1)
@@ -123,7 +125,8 @@ class FootprintPlot:
         if "budget" in self._curves:  # a distant budget would flatten everything else
             budget = self._curves["budget"]
             highest = max(highest, int(budget[budget <= 2 * highest].max(initial=0)))
-        self.figure.y_range.update(start=0, end=(top := 1.25 * max(highest, 1)), reset_end=top)
+        top = max(highest, 1) / (1 - _LABEL_PIXELS / self.figure.frame_height)
+        self.figure.y_range.update(start=0, end=top, reset_end=top)
         shown = [(_CURVES[name].label, f"@{name}{{custom}}") for name in self._curves]
         self._hover.tooltips = [("event", "@event{0,0}"), *shown]
         self._drawn: tuple[int, int] | None = None
@@ -201,17 +204,16 @@ class LifetimePlot:
         plot.yaxis.update(ticker=[], axis_line_color=None)
         self._source = models.ColumnDataSource(name="lifetime_bars")
         self._rings = models.ColumnDataSource(name="lifetime_rings")
-        palette = [entry.colour for entry in _FATES]
-        colours = models.LinearColorMapper(palette=palette, low=-0.5, high=len(palette) - 0.5)
+        colours = theme.code_mapper([entry.colour for entry in _FATES])
         box: dict[str, Any] = {"left": "start", "right": "stop", "top": "top", "bottom": "bottom"}
         fill: Any = {"field": "fate", "transform": colours}
         bars = plot.add_glyph(self._source, models.Quad(**box, fill_color=fill, line_color=None))
-        label = models.Text(x="left", y="row", text="label", text_color="#111111", x_offset=3)
-        label.update(text_baseline="middle", **LABEL_FONT)
+        label = models.Text(x="left", y="row", text="label", x_offset=3, **LABEL)
+        label.update(text_baseline="middle", text_color="#111111")
         plot.add_glyph(self._source, label)
         ring = models.Quad(**box, fill_color=None, line_color=theme.SELECTED, line_width=2.5)
         plot.add_glyph(self._rings, ring)
-        self.cursor = _add_cursor(plot)
+        self.cursor = add_cursor(plot)
         add_event_tools(plot)
         tooltips = [
             ("Name", "@name"),
@@ -237,7 +239,7 @@ class LifetimePlot:
         self._row, self._slack = row + 0.5, max(0.5, 3 * pixel)
         left = np.maximum(bars.start, first)
         is_labelled = (np.minimum(bars.stop, stop) - left > (stop - first) / 6) & (pixel < 1 / 11)
-        names = [name or "(unnamed)" for name in bars.name]
+        names = [name or UNNAMED for name in bars.name]
         box = {"start": bars.start * 1.0, "stop": bars.stop * 1.0}
         box |= {"top": self._row - half, "bottom": self._row + half}
         self._source.data = box | {
@@ -262,9 +264,3 @@ class LifetimePlot:
         bars, distance = self._bars, np.abs(self._row - y)
         near = np.flatnonzero((bars.start <= x) & (x < bars.stop) & (distance <= self._slack))
         return bars.id[near[np.lexsort((distance[near], -bars.fate[near]))[:1]]].tolist()
-
-
-def _add_cursor(plot: Any) -> Any:
-    cursor = Span(location=0, dimension="height", line_color=theme.SELECTED, line_width=1.5)
-    plot.add_layout(cursor)
-    return cursor

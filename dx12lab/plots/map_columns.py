@@ -1,6 +1,5 @@
 """The part of a heap map that is in view, as columns for Bokeh."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +8,11 @@ from numpy.typing import NDArray
 
 from dx12lab._units import NOT_RECORDED, counted, format_bytes
 from dx12lab.heaps import labels
-from dx12lab.model.rows import Integers
+from dx12lab.heaps.owners import UNNAMED
+from dx12lab.model.rows import Columns, Integers
 from dx12lab.model.schema import UNKNOWN_ADDRESS
+from dx12lab.plots.labels import fitted_leaf
 from dx12lab.plots.map_layout import BAR, MapLayout
-
-Columns = dict[str, Any]
 
 # A pixel of the raster is 0 outside any heap, 1 in a gap, and then each colour in these shades.
 SHADES = (0.5, 0.75, 1.0)
@@ -103,7 +102,7 @@ def block_columns(layout: MapLayout, blocks: Integers, codes: Integers, window: 
         "right": np.maximum(box["right"], box["left"] + window.pixel),
         "code": codes[blocks].astype(np.uint8),
         "edge": ((size >= 4 * window.pixel) * (window.row_pixels >= 5) * 0.4).astype(np.float32),
-        "name": [name or "(unnamed)" for name in capture["resource_name"].values[resource]],
+        "name": [name or UNNAMED for name in capture["resource_name"].values[resource]],
         "kind": capture["resource_kind"].values[resource].tolist(),
         "heap": np.array(heap_labels(layout, heaps), object)[heap_of].tolist(),
         "size": size,
@@ -156,25 +155,10 @@ def label_columns(
         "x": left[chosen],
         "y": (box["top"] + box["bottom"])[chosen] / 2,
         "text": [
-            _block_label(name, int(most)) for name, most in zip(names, room[chosen], strict=True)
+            fitted_leaf(name, int(most)) for name, most in zip(names, room[chosen], strict=True)
         ],
         "ink": inks[codes[blocks[chosen]]].tolist(),
     }
-
-
-def _block_label(name: str, most: int) -> str:
-    """The whole name if it fits, or else as much as fits of its last part."""
-    if fitted(name, most) != name:
-        name = re.split(r"[/\\](?=.)", name)[-1]
-    return fitted(name[::-1], most)[::-1]
-
-
-def fitted(name: str, most: int) -> str:
-    """On one line of `most` characters, keeping the end."""
-    name = " ".join(name.split())
-    if not name.isascii():
-        most = max(2, int(most * len(name) / sum(1 + (each > "\u2e7f") for each in name)))
-    return name if len(name) <= most else f"…{name[1 - most :]}"
 
 
 def ring_columns(layout: MapLayout, blocks: Integers, window: Window) -> Columns:

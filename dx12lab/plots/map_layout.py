@@ -110,11 +110,16 @@ class MapLayout:
         left, right = self.blocks.start[blocks], self.blocks.end[blocks]
         return {"left": left * 1.0, "right": right * 1.0, "top": top, "bottom": top + height}
 
-    def blocks_of(self, table: str, ids: Any) -> Integers:
-        """The blocks of the "resource" or "placement" rows with these ids, in map order."""
-        wanted = np.zeros(self.capture.sizes[table] + 1, bool)
-        wanted[positions(self.capture, table, ids)] = True
-        return np.flatnonzero(wanted[self.resource if table == "resource" else self.placement])
+    def blocks_of(self, ids: Any) -> Integers:
+        """The blocks of the resources with these ids, in map order."""
+        wanted = np.zeros(self.capture.sizes["resource"] + 1, bool)
+        wanted[positions(self.capture, "resource", ids)] = True
+        return np.flatnonzero(wanted[self.resource])
+
+    def resource_ids(self, blocks: Any) -> list[int]:
+        """The ids of these blocks' resources, each once."""
+        ids = self.capture["resource"].values[self.resource[blocks]]
+        return list(dict.fromkeys(ids.tolist()))
 
     def block_at(self, x: float, y: float, slack: float = 0) -> int | None:
         """The block at a point. One narrower than `slack` bytes is also hit from nearby."""

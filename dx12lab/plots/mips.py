@@ -13,7 +13,7 @@ from PIL import Image, ImageColor
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.mesh import Picture
 from dx12lab.model.rows import Mask
-from dx12lab.plots.theme import LegendEntry, new_figure
+from dx12lab.plots.theme import LegendEntry, code_mapper, new_figure
 
 # Warm for fine and cool for coarse. The last also serves all coarser mips.
 MIP_COLOURS = (
@@ -24,6 +24,7 @@ UNSAMPLED = "#80808026"
 # The mark of a selection, which has to show against every one of those colours.
 LIT, LIT_EDGE = "#ffffff", "#111111"
 _BORDER, _TITLE = 5, 28
+_THINNEST = 1 / 8
 _LAST = len(MIP_COLOURS) - 1
 _PALETTE = [part for m in range(256) for part in ImageColor.getrgb(MIP_COLOURS[min(m, _LAST)])]
 
@@ -32,10 +33,9 @@ def mip_colour(mip: int) -> str:
     return MIP_COLOURS[min(mip, _LAST)]
 
 
-def mip_mapper() -> models.LinearColorMapper:
+def mip_mapper() -> Any:
     """For a MinMip map's bytes."""
-    palette = [*map(mip_colour, range(NOT_SAMPLED)), UNSAMPLED]
-    return models.LinearColorMapper(palette=palette, low=-0.5, high=NOT_SAMPLED + 0.5)
+    return code_mapper([*map(mip_colour, range(NOT_SAMPLED)), UNSAMPLED])
 
 
 def mip_legend(mips: Iterable[int]) -> list[LegendEntry]:
@@ -64,10 +64,20 @@ def lit(picture: Picture, pixels: Mask) -> Picture:
     return marked
 
 
-def jpeg_url(image: Image.Image) -> str:
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=88, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getbuffer()).decode()}"
+def jpeg(picture: Picture) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(picture).save(encoded, "JPEG", quality=88, subsampling=0)
+    return encoded.getvalue()
+
+
+def jpeg_url(picture: Picture) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(picture)).decode()}"
+
+
+def shape_in_square(width: float, height: float) -> tuple[float, float]:
+    """The sides of a texture that is drawn in a unit square. A thin one is drawn thicker."""
+    longest = max(width, height)
+    return max(width / longest, _THINNEST), max(height / longest, _THINNEST)
 
 
 def bare_figure(name: str, title: str, width: int, height: int) -> Any:
@@ -111,6 +121,6 @@ class PicturePlot:
 
     def show(self, picture: Picture, ring: tuple[float, float] | None = None) -> None:
         """`ring` is a place from (0, 0) to (1, 1)."""
-        self._picture.data = {"url": [jpeg_url(Image.fromarray(picture))]}
+        self._picture.data = {"url": [jpeg_url(picture)]}
         self._ring.data = {"x": [ring[0]], "y": [ring[1]]} if ring else {"x": [], "y": []}
         _resize(self.figure, picture.shape[1], picture.shape[0])

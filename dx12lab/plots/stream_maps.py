@@ -10,9 +10,10 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.plots import theme
-from dx12lab.plots.mips import UNSAMPLED, bare_figure, mip_colour
-from dx12lab.plots.theme import FONT, INK, LegendEntry, new_figure
-from dx12lab.streaming.moment import STATES, Codes, Moment
+from dx12lab.plots.labels import fitted
+from dx12lab.plots.mips import UNSAMPLED, bare_figure, mip_colour, shape_in_square
+from dx12lab.plots.theme import LABEL, LegendEntry, new_figure
+from dx12lab.streaming.frame_state import STATES, Codes, FrameState
 
 _STATE_LOOKS = {
     "absent": LegendEntry("not wanted", UNSAMPLED),
@@ -74,29 +75,30 @@ class TextureMaps:
         self.tiles = _map("stream_tiles", _TILES_ASPECT)
         self.tiles.set_codes([_STATE_LOOKS[state] for state in STATES])
         self._captions = models.ColumnDataSource()
-        text = models.Text(x="x", y="y", text="text", text_color=INK, text_font={"value": FONT})
-        text.update(text_baseline="top", text_font_size="11px", x_offset=3)
+        text = models.Text(x="x", y="y", text="text", text_baseline="top", x_offset=3, **LABEL)
         self.tiles.figure.add_glyph(self._captions, text)
         self.mip_legend: list[LegendEntry] = []
 
-    def show(self, moment: Moment, texture: int) -> None:
-        streamed = int(moment.layout.streamed_mips[texture])
+    def show(self, state: FrameState, texture: int) -> None:
+        streamed = int(state.layout.streamed_mips[texture])
         if len(self.mip_legend) != streamed + 1:
             self.mip_legend = _mip_legend(streamed)
             self.wanted.set_codes(self.mip_legend)
             self.resident.set_codes(self.mip_legend)
-        wanted = moment.wanted_map(texture)
+        wanted = state.wanted_map(texture)
         wanted = np.where(wanted == NOT_SAMPLED, wanted, np.minimum(wanted, streamed))
         self.wanted.show("Mip wanted", {(0, 0): wanted})
-        self.resident.show("Mip resident", {(0, 0): moment.resident_map(texture)})
-        rows, columns = wanted.shape
+        self.resident.show("Mip resident", {(0, 0): state.resident_map(texture)})
+        sides = (state.run[f"texture_{side}"].values[texture] for side in ("width", "height"))
+        across, down = shape_in_square(*sides)
+        rows, columns = wanted.shape[0] / down, wanted.shape[1] / across
         for each in (self.wanted, self.resident):
             each.figure.x_range.end, each.figure.y_range.start = columns, rows
-        self._show_tiles(moment, texture, rows, columns)
+        self._show_tiles(state, texture, rows, columns)
 
-    def _show_tiles(self, moment: Moment, texture: int, rows: int, columns: int) -> None:
-        pyramid = _pyramid(moment.tile_states(texture))
-        name = moment.run["texture_name"].values[texture][:28]
+    def _show_tiles(self, state: FrameState, texture: int, rows: float, columns: float) -> None:
+        pyramid = _pyramid(state.tile_states(texture))
+        name = fitted(state.run["texture_name"].values[texture], 28)
         self.tiles.show(f"Tiles of {name}: {'mip 0 first' if pyramid else 'all tail'}", pyramid)
         self.tiles.figure.x_range.end = columns * _TILES_ASPECT
         self.tiles.figure.y_range.start = max(
@@ -121,10 +123,10 @@ class PoolMap(CodeImages):
         looks = _STATE_LOOKS | {"absent": LegendEntry("no heap", "#00000000")}
         self.set_codes([looks[state] for state in STATES])
 
-    def show_slots(self, moment: Moment) -> None:
-        run, slots = moment.run, moment.slot_states()
+    def show_slots(self, state: FrameState) -> None:
+        run, slots = state.run, state.slot_states()
         used, spent = (
-            run[f"frame_{name}_bytes"].sel(frame=moment.frame) for name in ("used", "heap")
+            run[f"frame_{name}_bytes"].sel(frame=state.frame) for name in ("used", "heap")
         )
         heaps = counted(-(-int(spent) // (slots.shape[1] * TILE_BYTES)), "heap")
         title = f"The pool: tiles take {format_bytes(used)} of {format_bytes(spent)} in {heaps}"

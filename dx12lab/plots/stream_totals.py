@@ -6,11 +6,10 @@ import numpy as np
 import xarray as xr
 from bokeh import models
 
-from dx12lab._units import MIB
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.run_schema import CAUSES
 from dx12lab.plots import theme
-from dx12lab.plots.theme import INK, LegendEntry, in_bytes, new_figure
+from dx12lab.plots.theme import LegendEntry, add_cursor, bytes_hover, in_bytes, new_figure
 
 CAUSE_LEGEND = (
     LegendEntry("late: latency", theme.ORANGE),
@@ -21,7 +20,7 @@ CAUSE_LEGEND = (
 MEMORY_LEGEND = (
     LegendEntry("tile heaps", theme.GREY, "line"),
     LegendEntry("slots taken", theme.BLUE, "line"),
-    LegendEntry("pool size", theme.RED, "line"),
+    LegendEntry("pool size", theme.RED, "dashed"),
 )
 
 
@@ -41,9 +40,9 @@ def total_columns(run: xr.Dataset) -> dict[str, Any]:
 class TotalsPlot:
     """Two figures that share the frame axis, and a cursor at the frame shown."""
 
-    def __init__(self, height: int = 200) -> None:
+    def __init__(self) -> None:
         self._source = source = models.ColumnDataSource(name="stream_totals")
-        shared = {"x_label": "Frame", "x_range": models.Range1d(0, 1), "height": height}
+        shared = {"x_label": "Frame", "x_range": models.Range1d(0, 1), "height": 200}
         self.tiles, self.memory = (
             new_figure(f"stream_{name}", title=title, y_range=models.Range1d(0, 1), **shared)
             for name, title in (("missing", "Tiles wanted and missing"), ("memory", "Memory"))
@@ -59,19 +58,17 @@ class TotalsPlot:
         self._limit = models.Span(dimension="width", line_color=theme.RED, line_width=1.5)
         self._limit.line_dash = "dashed"
         self.memory.add_layout(self._limit)
-        self._cursors = [models.Span(dimension="height", line_color=INK) for _ in range(2)]
+        self._cursors = [add_cursor(self.tiles), add_cursor(self.memory)]
         counts = {"Wanted": "wanted", "Missing": "missing", "Popped in": "pop_in"}
         sizes = {"Tile heaps": "heap_bytes", "Slots taken": "used_bytes", "Wanted": "wanted_bytes"}
-        as_mib = models.CustomJSHover(code=f"return `${{(value / {MIB}).toFixed(1)}} MiB`")
-        for plot, cursor, line, rows, spec in (
-            (self.tiles, self._cursors[0], wanted, counts, "0,0"),
-            (self.memory, self._cursors[1], used, sizes, "custom"),
+        for plot, line, rows, spec in (
+            (self.tiles, wanted, counts, "0,0"),
+            (self.memory, used, sizes, "custom"),
         ):
-            plot.add_layout(cursor)
             plot.xaxis.ticker = models.BasicTicker(min_interval=1)
             tooltips = [("Frame", "@frame{0}"), *((k, f"@{v}{{{spec}}}") for k, v in rows.items())]
             hover = models.HoverTool(renderers=[line], mode="vline", tooltips=tooltips)
-            hover.formatters = {f"@{name}": as_mib for name in sizes.values()}
+            hover.formatters = dict.fromkeys((f"@{name}" for name in sizes.values()), bytes_hover())
             plot.add_tools(hover)
 
     def show(self, run: xr.Dataset) -> None:

@@ -10,7 +10,7 @@ from bokeh import models
 
 from dx12lab.plots import theme
 from dx12lab.plots.theme import LegendEntry, in_bytes, new_figure
-from dx12lab.sweeping.reading import curve, enough, is_scale, setting, spelled
+from dx12lab.sweeping.reading import curve, enough, in_words, is_scale, setting, spelled
 
 _TICK_TEXT = "return ticks_source.data.label[tick] ?? ''"
 _FAILED = LegendEntry("failed or not known", theme.GREY, "outline")
@@ -119,10 +119,10 @@ class SweepPlot:
         self._ticker.ticks = list(range(0, len(values), -(-len(values) // 12)))
         plot.x_range.update(start=-0.4, end=len(values) - 0.6)
         plot.title.text.text = result[figure].attrs.get("description", figure)
-        plot.xaxis[0].axis_label.text = option
+        plot.xaxis[0].axis_label.text = in_words(option).capitalize()
         unit = result[figure].attrs.get("units")
-        label = f"{figure} ({unit})" if unit in ("frames", "tiles") else figure
-        plot.yaxis[0].axis_label.text = label
+        counts = f" ({unit})" * (unit in ("frames", "tiles"))
+        plot.yaxis[0].axis_label.text = in_words(figure).capitalize() + counts
         if unit == "bytes":
             in_bytes(plot.yaxis[0])
         else:

@@ -1,15 +1,17 @@
 """The look that every plot shares, which works on a light page and on a dark one."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from bokeh.models import AdaptiveTicker, CustomJSHover, CustomJSTickFormatter, PlainText
+from bokeh import models
 from bokeh.plotting import figure
 
 # Readable on white and on black. In a widget, text of this colour follows the page's theme.
 INK = "#7c8087"
-FONT = "system-ui, sans-serif"  # on a Text glyph, write {"value": FONT}
+FONT = "system-ui, sans-serif"
+LABEL: dict[str, Any] = {"text_color": INK, "text_font": {"value": FONT}, "text_font_size": "11px"}
+BOX: dict[str, Any] = {side: side for side in ("left", "right", "top", "bottom")}
 
 # Okabe and Ito's colours, which stay apart under colour blindness, and one of Paul Tol's.
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
@@ -32,7 +34,8 @@ KIND_COLOURS = {
 _BYTE_LABELS = """
 const step = ticks.length > 1 ? Math.abs(ticks[1] - ticks[0]) : Math.abs(tick)
 const [size, unit] = step >= 2 ** 18 ? [2 ** 20, "MiB"] : step >= 256 ? [1024, "KiB"] : [1, "B"]
-return tick == 0 ? "0" : `${(tick / size).toLocaleString("en-US")} ${unit}`
+const format = (globalThis.__dx12labNumbers ??= new Intl.NumberFormat("en-US")) // slow to make
+return tick == 0 ? "0" : `${format.format(tick / size)} ${unit}`
 """
 _BYTE_TOOLTIP = """
 if (value < 0) return "not recorded"
@@ -51,6 +54,11 @@ class LegendEntry(NamedTuple):
     style: str = "fill"
 
 
+PADDING = LegendEntry("padding", "#d0d0d0", "hatch")
+FREE = LegendEntry("free", INK, "outline")
+ABSENT_HEAP = LegendEntry("heap that does not exist now", INK, "dashed")
+
+
 def new_figure(
     name: str, *, title: str = "", x_label: str = "", y_label: str = "", **options: Any
 ) -> Any:
@@ -66,7 +74,7 @@ def new_figure(
     plot.toolbar.logo = None
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = INK, 0.15
     if title:
-        plot.title.update(text=PlainText(title), text_color=INK, text_font=FONT)
+        plot.title.update(text=models.PlainText(title), text_color=INK, text_font=FONT)
         plot.title.update(text_font_size="12px", text_font_style="bold")
     for axes, label in ((plot.xaxis, x_label), (plot.yaxis, y_label)):
         for axis in axes:
@@ -79,18 +87,31 @@ def style_axis(axis: Any, label: str = "") -> None:
     axis.update(major_label_text_color=INK, major_label_text_font=FONT)
     axis.update(axis_label_text_color=INK, axis_label_text_font=FONT)
     axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="12px")
-    axis.axis_label = PlainText(label) if label else None
+    axis.axis_label = models.PlainText(label) if label else None
 
 
 def in_bytes(axis: Any) -> None:
     """Ticks at powers of two, labelled in B, KiB or MiB. Send byte counts as float64."""
-    axis.ticker = AdaptiveTicker(base=2, mantissas=[1], min_interval=1, num_minor_ticks=0)
-    axis.formatter = CustomJSTickFormatter(code=_BYTE_LABELS)
+    axis.ticker = models.AdaptiveTicker(base=2, mantissas=[1], min_interval=1, num_minor_ticks=0)
+    axis.formatter = models.CustomJSTickFormatter(code=_BYTE_LABELS)
 
 
 def bytes_hover() -> Any:
     """A formatter for byte counts in tooltips."""
-    return CustomJSHover(code=_BYTE_TOOLTIP)
+    return models.CustomJSHover(code=_BYTE_TOOLTIP)
+
+
+def code_mapper(palette: Sequence[str]) -> Any:
+    """Colours for a column of positions in `palette`."""
+    return models.LinearColorMapper(palette=list(palette), low=-0.5, high=len(palette) - 0.5)
+
+
+def add_cursor(plot: Any) -> Any:
+    """A line that marks the moment on show. As an overlay, it moves without a repaint."""
+    cursor = models.Span(location=0, dimension="height", level="overlay", name=f"{plot.name}_now")
+    cursor.update(line_color=SELECTED, line_width=1.5)
+    plot.add_layout(cursor)
+    return cursor
 
 
 def ink_on(colour: str) -> str:

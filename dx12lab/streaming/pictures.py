@@ -9,7 +9,7 @@ from dx12lab.feedback.settings import Settings
 from dx12lab.model.feedback_schema import textures_of
 from dx12lab.model.mesh import Picture
 from dx12lab.model.scene import Scene
-from dx12lab.streaming.moment import Moment
+from dx12lab.streaming.frame_state import FrameState
 
 _PIXELS = 560 * 315
 _TINT = np.array([255, 45, 149], np.float32)
@@ -38,10 +38,10 @@ class Pictures:
     def ideal(self, frame: int) -> Picture:
         return self._view(frame).picture
 
-    def streamed(self, moment: Moment, *, tint: bool) -> tuple[Picture, float]:
+    def streamed(self, state: FrameState, *, tint: bool) -> tuple[Picture, float]:
         """The picture, and the share of its pixels that are blurrier than the ideal."""
-        view = self._view(moment.frame)
-        clamps = {id_: moment.resident_map(at) for at, id_ in enumerate(self._ids)}
+        view = self._view(state.frame)
+        clamps = {id_: state.resident_map(at) for at, id_ in enumerate(self._ids)}
         picture, lacking = view.with_residency(clamps), view.missing_mips(clamps)
         blurry = lacking >= _NOTICEABLE
         if tint:

@@ -2,21 +2,18 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.feedback_schema import TEXTURE
-from dx12lab.model.rows import Integers
+from dx12lab.model.rows import Columns, Integers
 from dx12lab.model.run_schema import CAUSES, ENDINGS, RUN
 from dx12lab.streaming.layout import MAX_MIPS, TileLayout
 from dx12lab.streaming.settings import PRESETS, Settings
 from dx12lab.streaming.state import State
 from dx12lab.streaming.verdict import run_verdict
-
-Columns = dict[str, Any]
 
 
 def build_run(

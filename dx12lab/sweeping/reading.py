@@ -14,6 +14,21 @@ from dx12lab.sweeping.grid import NONE_IS
 # A value this close to the best one counts as no worse.
 TOLERANCE = 0.01
 _MORE_IS_BETTER = ("sharp_share", "capacity", "released_bytes", "heaps_released")
+# Names that read badly with spaces for their underscores.
+_WORDS = {
+    "pool_bytes": "pool size",
+    "evict_after": "eviction delay",
+    "missing_share": "share of tiles missing",
+    "sharp_share": "share of sharp frames",
+    "heaps_created": "number of heaps created",
+    "heaps_released": "number of heaps released",
+    "failures": "number of failures",
+}
+
+
+def in_words(name: str) -> str:
+    """The name of an option or a figure, for a label or a sentence."""
+    return _WORDS.get(name, name.replace("_", " "))
 
 
 def options_of(result: xr.Dataset) -> list[str]:
@@ -74,19 +89,26 @@ def curve_verdict(result: xr.Dataset, figure: str, option: str, at: Mapping[str,
     held = [setting(result, name, position) for name, position in at.items() if name != option]
     lead = f"With {', '.join(held)}: " if held else ""
     place = enough(figure, line.values)
+    what, along = in_words(figure), in_words(option)
     if place is None:
-        return f"{lead}{figure} is not known for any {option}."
+        return _sentence(f"{lead}{what} is not known for any {along}")
     value, where = spelled(result[figure], line.values[place]), line[option].values[place]
     where = spelled(result[option], where)
     if len(line) == 1:
-        return f"{lead}{figure} is {value} at {option} {where}."
-    if (line.values == line.values[0]).all():
-        return f"{lead}{option} makes no difference to {figure}, which is {value}."
-    if not is_scale(result[option]):
-        return f"{lead}{figure} is best, {value}, with {option} {where}."
-    if place == len(line) - 1:
-        return f"{lead}{figure} is still improving at the highest {option}, {where}: {value}."
-    return f"{lead}{option} beyond {where} does not help; {figure} is {value} there."
+        found = f"{what} is {value} at {along} {where}"
+    elif (line.values == line.values[0]).all():
+        found = f"{along} makes no difference to {what}, which is {value}"
+    elif not is_scale(result[option]):
+        found = f"{what} is best, {value}, with {along} {where}"
+    elif place == len(line) - 1:
+        found = f"{what} is still improving at the highest {along}, {where}: {value}"
+    else:
+        found = f"{along} beyond {where} does not help; {what} is {value} there"
+    return _sentence(lead + found)
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def sweep_verdict(result: xr.Dataset) -> str:
@@ -111,7 +133,7 @@ def failure_sentence(result: xr.Dataset) -> str:
 
 
 def setting(result: xr.Dataset, option: str, position: int) -> str:
-    return f"{option} {spelled(result[option], result[option].values[position])}"
+    return f"{in_words(option)} {spelled(result[option], result[option].values[position])}"
 
 
 def spelled(variable: xr.DataArray, value: Any) -> str:

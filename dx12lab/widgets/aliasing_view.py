@@ -6,7 +6,6 @@ import ipywidgets
 import numpy as np
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column
 
 from dx12lab._errors import InputError
@@ -16,11 +15,11 @@ from dx12lab.heaps.labels import resource_labels
 from dx12lab.heaps.moments import describe_event
 from dx12lab.model.rows import positions, sum_by, take
 from dx12lab.plots.aliasing import AliasingPlot
-from dx12lab.plots.data_table import Column, RowTable
-from dx12lab.widgets.base import View, Words
+from dx12lab.plots.data_table import MOST_ROWS, Column, RowTable
+from dx12lab.widgets.base import View, ends_of
+from dx12lab.widgets.text import Words
 from dx12lab.widgets.traits import Ids
 
-_MOST_ROWS = 300
 _COLUMNS = (
     Column("event", "Event", "number", 40),
     Column("pass", "Pass", width=140),
@@ -55,9 +54,8 @@ class AliasingView(View):
         self._capture, self.result, self.model = capture, result, model
         frames = capture.get("event_frame", xr.zeros_like(capture["event"])).values
         self._frames = np.maximum.accumulate(frames).clip(0)
-        self._plot, self._table = AliasingPlot(), RowTable("hazard_table", _COLUMNS)
-        self.figure, self._message = self._plot.figure, Words("line-height: 1.4")
-        self._is_moving = False
+        self._plot, self._table = AliasingPlot(), RowTable("hazard_table", _COLUMNS, rows=6)
+        self.figure, self._message = self._plot.figure, Words()
         self._heap_control = ipywidgets.Dropdown(description="Heap", layout={"max_width": "420px"})
         self._offer_heaps()
         first = np.concatenate([result["hazard_event"].values, result["access_event"].values, [0]])
@@ -66,14 +64,10 @@ class AliasingView(View):
         self._list_hazards()
         self._plot.show(result, self.heap)
         self._show_frame()
-        controls = [
-            self._dropdown("model", "Model", MODELS),
-            self._bind("heap", self._heap_control),
-        ]
-        if self._has_frames:
-            controls.append(self._slider("frame", "Frame", self._frames[0], self._frames[-1]))
+        choices = [self._dropdown("model", "Model", MODELS), self._bind("heap", self._heap_control)]
+        player = self._player("frame", "Frame", *self._frames[[0, -1]]) if self._has_frames else []
         body = column(self.figure, self._table.model, sizing_mode="stretch_width")
-        self._assemble([controls], body, self._message)
+        self._assemble([choices, player], body, self._message)
         self._wire()
 
     def _wire(self) -> None:
@@ -82,10 +76,9 @@ class AliasingView(View):
         self._react("frame", self._show_frame)
         self._react("hazard", self._show_hazard)
         self._react("selection", self._draw)
-        self.figure.on_event(Tap, self._guarded(self._tapped))
-        self._table.source.selected.on_change("indices", self._guarded(self._row_picked))
-        for end in ("start", "end"):
-            self.figure.x_range.on_change(end, self._guarded(lambda attr, old, new: self._draw()))
+        self._on_tap(self.figure, self._tapped)
+        self._on_change(self._table.picks, self._row_picked)
+        self._on_change(ends_of(self.figure.x_range), self._draw)
 
     def _judge(self) -> None:
         self.hazard = -1
@@ -101,7 +94,7 @@ class AliasingView(View):
         faulty = take(of_placement, positions(result, "placement", result["hazard_placement"]))
         is_first = np.isin(np.arange(count), faulty[:1])
         keys = (sum_by(of_placement, 1, count), result["heap_saved_bytes"].values)
-        order = np.lexsort((*keys, sum_by(faulty, 1, count), is_first))[::-1][:_MOST_ROWS]
+        order = np.lexsort((*keys, sum_by(faulty, 1, count), is_first))[::-1][:MOST_ROWS]
         self._heap_control.options = [self._heap_option(at) for at in order] or [("none", -1)]
         self.heap = self._heap_control.options[0][1]
 
@@ -113,17 +106,16 @@ class AliasingView(View):
         result = self.result
         self._answer.text = result.attrs["verdict"]
         rows: dict[str, Any] = {
-            f: result[f"hazard_{f}"].values[:_MOST_ROWS] for f in ("event", "kind", "marker")
+            f: result[f"hazard_{f}"].values[:MOST_ROWS] for f in ("event", "kind", "marker")
         }
         marker = positions(result, "marker", rows["marker"])
         for field in ("resource", "other"):
-            at = positions(result, "resource", result[f"hazard_{field}"].values[:_MOST_ROWS])
+            at = positions(result, "resource", result[f"hazard_{field}"].values[:MOST_ROWS])
             rows[field] = resource_labels(result, at)
         rows["kind"] = [kind.replace("_", " ") for kind in rows["kind"]]
         self._table.show(rows | {"pass": take(result["marker_name"].values, marker, "")})
-        table = self._table.model
-        table.height = 4 + table.row_height * (1 + min(result.sizes["hazard"], 6))
-        table.visible = result.sizes["hazard"] > 0
+        self._table.fit(result.sizes["hazard"])
+        self._table.model.visible = result.sizes["hazard"] > 0
 
     def _show_frame(self) -> None:
         events = self._capture.sizes["event"]
@@ -138,14 +130,12 @@ class AliasingView(View):
             first = int(markers[markers >= first].min(initial=busy.min()))
         first = max(min(first, events - 2), 0)
         stop = max(stop, first + 2)
-        self._is_moving = True
         self.figure.x_range.update(bounds=(0, max(events, 2)), start=first, end=stop)
         self.figure.x_range.update(reset_start=first, reset_end=stop)
-        self._is_moving = False
-        self._draw()
+        self._lastly(self._draw)
 
     def _show_hazard(self) -> None:
-        self._table.source.selected.indices = [self.hazard] * (0 <= self.hazard < _MOST_ROWS)
+        self._table.selected = [self.hazard] * (0 <= self.hazard < MOST_ROWS)
         self._message.text = ""
         if self.hazard == -1:
             return
@@ -170,23 +160,20 @@ class AliasingView(View):
         self._message.text = f"At {where}: {hazard['hazard_message'].item()}"
 
     def _draw(self) -> None:
-        if self._is_moving:
-            return
         self._plot.refresh(self.selection)
-        self._show_legend(self._plot.legend())
-        notes = [self._capture.attrs.get("simulated", "")]
-        if self._plot.left_out:
-            notes.insert(0, f"{counted(self._plot.left_out, 'small span')} not drawn: zoom in.")
-        if self.result.sizes["hazard"] > _MOST_ROWS:
-            notes.insert(0, f"The table lists the first {_MOST_ROWS} hazards.")
-        self._note.text = " ".join(filter(None, notes))
+        self._legend.show(self._plot.legend())
+        left_out, hazards = self._plot.left_out, self.result.sizes["hazard"]
+        self._set_note(
+            f"The table lists the first {MOST_ROWS} hazards." * (hazards > MOST_ROWS),
+            f"{counted(left_out, 'small span')} not drawn: zoom in." * bool(left_out),
+            self._capture.attrs.get("simulated"),
+        )
 
     def _tapped(self, tap: Any) -> None:
-        if tap.x is not None and tap.y is not None:
-            self.hazard = self._plot.hazard_at(tap.x, tap.y)
-            if self.hazard < 0:
-                self.selection = self._plot.resources_at(tap.x, tap.y)
+        self.hazard = self._plot.hazard_at(tap.x, tap.y)
+        if self.hazard < 0:
+            self.selection = self._plot.resources_at(tap.x, tap.y)
 
-    def _row_picked(self, attr: str, old: Any, new: Any) -> None:
-        if len(new):
-            self.hazard = new[0]
+    def _row_picked(self) -> None:
+        if rows := self._table.selected:
+            self.hazard = rows[0]

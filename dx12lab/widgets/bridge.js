@@ -93,7 +93,6 @@ class BridgeView {
         this.isSending = false
         this.flush()
       }
-      if (message.confirm) requestAnimationFrame(() => this.removed || this.send("painted"))
     }
   }
 

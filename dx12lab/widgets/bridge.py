@@ -2,7 +2,8 @@
 
 import gzip
 import json
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ import bokeh
 import traitlets
 from bokeh.core.serialization import Buffer, Serializer
 from bokeh.document import Document
-from bokeh.document.events import DocumentPatchedEvent
+from bokeh.document.events import ColumnDataChangedEvent, DocumentPatchedEvent
 from bokeh.models import UIElement
 from bokeh.util.paths import static_path
 
@@ -42,14 +43,11 @@ class Bridge(Scripted):
 
     def __init__(self, root: UIElement) -> None:
         self.root = root
-        #: False from an update until a view has drawn it, if `on_painted` is set.
-        self.is_painted = True
-        #: Called when a view has drawn an update: the time to send the next, if one is ready.
-        self.on_painted: Callable[[], None] | None = None
         self._document = Document()
         self._document.add_root(root)
         self._document.on_change(self._collect)
         self._events: list[DocumentPatchedEvent] = []
+        self._sent: dict[str, bytes] = {}  # the columns that views have, by source
         self._depth = self._sequence = 0
         self._is_shown = False
         runtime = b"" if Bridge._has_sent_runtime else _bokehjs()
@@ -74,7 +72,8 @@ class Bridge(Scripted):
 
     def close(self) -> None:
         if self.comm is not None:
-            self._is_shown, self.on_painted = False, None
+            self._is_shown = False
+            self._sent.clear()
             self.on_msg(self._receive, remove=True)
             self._document.remove_on_change(self._collect)
             self._document.clear()
@@ -86,21 +85,30 @@ class Bridge(Scripted):
                 self._events.append(event)
 
     def _flush(self, answering: str) -> None:
-        if not self._is_shown or not (self._events or answering):
+        news, self._events = list(filter(self._is_news, self._events)), []
+        if not self._is_shown or not (news or answering):
             return
         # The view that made a change skips its echo; the other views need it.
-        echoes = [event for event in self._events if event.setter is _BROWSER]
-        events = echoes + [event for event in self._events if event.setter is not _BROWSER]
-        self._events = []
+        echoes = [event for event in news if event.setter is _BROWSER]
+        events = echoes + [event for event in news if event.setter is not _BROWSER]
         serializer = _Serializer(references=self._document.models.synced_references)
         fields, buffers = _message(serializer.encode(events), serializer.buffers)
         self._document.models.flush_synced(lambda model: not serializer.has_ref(model))
         self._sequence += 1
-        self.is_painted = self.on_painted is None
-        fields |= {"echoes": len(echoes), "confirm": not self.is_painted}
-        self.send(
-            fields | {"type": "patch", "view": answering, "sequence": self._sequence}, buffers
-        )
+        fields |= {"type": "patch", "view": answering, "sequence": self._sequence}
+        self.send(fields | {"echoes": len(echoes)}, buffers)
+
+    def _is_news(self, event: Any) -> bool:
+        """Columns that are set to what they were would cost a message and a repaint."""
+        if getattr(event, "attr", "") != "data":
+            return True
+        before = self._sent.pop(event.model.id, None)
+        if not isinstance(event, ColumnDataChangedEvent) or set(event.cols or ()) != set(
+            event.model.data
+        ):
+            return True
+        self._sent[event.model.id] = now = pickle.dumps(dict(event.model.data))
+        return now != before
 
     def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
         if message["type"] == "patch":
@@ -114,16 +122,12 @@ class Bridge(Scripted):
                     self._document.apply_json_patch(json.loads(message["content"]), setter=_BROWSER)
                 finally:
                     self._document.unhold()
-            return
-        if message["type"] == "hello":
+        elif message["type"] == "hello":
             self._is_shown = True
             fields, buffers = self._whole_document()
             fields |= {"type": "document", "view": message["view"], "sequence": self._sequence}
             self.send(fields, buffers + [_bokehjs()] * message["runtime"])
             self._runtime, self._snapshot = b"", {}
-        self.is_painted = True
-        if self.on_painted:
-            self.on_painted()
 
     def _whole_document(self) -> tuple[dict[str, Any], list[bytes]]:
         serialised = self._document.to_json()

@@ -5,7 +5,6 @@ from typing import Any
 import ipywidgets
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column
 
 from dx12lab._errors import check_choice
@@ -18,8 +17,10 @@ from dx12lab.heaps.snapshot import Moment, snapshot
 from dx12lab.model.validation import require
 from dx12lab.plots.data_table import Column, RowTable
 from dx12lab.plots.defrag import MOST_ARROWS, STRATEGY_COLOURS, CostPlot, MovesPlot
-from dx12lab.plots.theme import INK, LegendEntry, legend_html
-from dx12lab.widgets.base import View, Words
+from dx12lab.plots.theme import INK, LegendEntry
+from dx12lab.widgets.base import View
+from dx12lab.widgets.controls import set_visible
+from dx12lab.widgets.text import Legend, Words
 from dx12lab.widgets.traits import Ids
 
 _TITLES = {"recorded": "As recorded", **TITLES}
@@ -74,7 +75,7 @@ class DefragStepper(View):
         max_bytes_per_pass: Size | None = None,
         max_moves_per_pass: int | None = None,
         pinned: Any = None,
-        pool: str = "",
+        pool: str | None = None,
     ) -> None:
         self._recorded = _recorded_steps(require(capture, "capture"))
         self._strategies = ["recorded"] * len(self._recorded) + list(STRATEGIES)
@@ -98,10 +99,7 @@ class DefragStepper(View):
         self._map, self._cost = MovesPlot(), CostPlot()
         self._table = RowTable("defrag_table", _COLUMNS, rows=len(self._strategies))
         self.figure = self._map.figure
-        self._now, self._cost_legend = (
-            Words("line-height: 1.4; min-height: 2.8em"),
-            ipywidgets.HTML(),
-        )
+        self._now, self._cost_legend = Words("min-height: 2.8em"), Legend()
         self._now.add_class("dx12lab-sentence")
         controls = self._controls()
         below = column(self._cost.figure, self._table.model, sizing_mode="stretch_width")
@@ -121,17 +119,16 @@ class DefragStepper(View):
         explicit = self._state["heap_kind"].values == "explicit"
         names = dict.fromkeys([*self._state["heap_pool"].values[explicit], self.pool])
         pools = self._dropdown("pool", "Pool", {"all": ""} | {name: name for name in names if name})
-        pools.layout.display = None if len(pools.options) > 2 else "none"
-        self._scrubber = self._player("step", "Step", 0, interval=900)
+        set_visible(pools, len(pools.options) > 2)
+        self._scrubber = self._player("step", "Step", 0, 0, interval=900)
         self._unpin = self._button("Unpin all", lambda: self.set_trait("pinned", []))
         self._boxes = [self._limit_box(trait, *labels) for trait, labels in _LIMITS.items()]
-        compare = ipywidgets.Checkbox(description="Compare all", indent=False)
         return [
             [
                 self._dropdown("strategy", "Strategy", {_TITLES[s]: s for s in self._strategies}),
                 *self._boxes,
                 pools,
-                self._bind("compare", compare),
+                self._checkbox("compare", "Compare all"),
             ],
             [
                 self._button("Back", lambda: self._go(-1), "The step before"),
@@ -147,21 +144,17 @@ class DefragStepper(View):
             return int(text) if text.isdecimal() and len(text) < 20 else text or None
 
         box = ipywidgets.Text(description=label, placeholder=placeholder, continuous_update=False)
-        box.add_class(f"dx12lab-{trait.replace('_', '-')}")
-        box.layout.width, box.style.description_width = f"{90 + 6 * len(label)}px", "initial"
         spelled = (lambda value: "" if value is None else str(value), parsed)
-        self._links.append(traitlets.link((self, trait), (box, "value"), spelled))
-        return box
+        return self._bind(trait, box, f"{90 + 6 * len(label)}px", via=spelled)
 
     def _wire(self) -> None:
         self._react(_OPTIONS, self._runs.clear, self._show_plan)
         self._react("strategy", self._show_plan)
         self._react("compare", self._show_costs)
         self._react("step", self._show_step)
-        self.figure.on_event(Tap, self._guarded(self._tapped))
-        self._table.source.selected.on_change("indices", self._guarded(self._row_picked))
-        for model, name in self._map.viewport:
-            model.on_change(name, self._guarded(self._view_moved))
+        self._on_tap(self.figure, self._tapped)
+        self._on_change(self._table.picks, self._row_picked)
+        self._on_change(self._map.viewport, self._view_moved)
 
     def _run(self, strategy: str, options: dict[str, Any] | None = None) -> Steps:
         if strategy in self._recorded:
@@ -180,7 +173,7 @@ class DefragStepper(View):
         if self.pool:
             self._heaps &= plan["heap_pool"].values == self.pool
         self._answer.text = (plan if "ended" in plan.attrs else steps.moves).attrs["verdict"]
-        self._unpin.layout.display = None if self.pinned else "none"
+        set_visible(self._unpin, self.pinned)
         self.step, self._scrubber[1].max = 0, len(steps) - 1
         self._show_step()
         self._show_costs()
@@ -194,18 +187,18 @@ class DefragStepper(View):
         self._cost.show(runs, self.strategy, bound)
         entries = [LegendEntry(_TITLES[each], STRATEGY_COLOURS[each], "line") for each in shown]
         entries += [LegendEntry("lower bound", INK, "dashed")] * (bound is not None)
-        self._cost_legend.value = legend_html(entries)
+        self._cost_legend.show(entries)
         self._table.model.visible = self.compare
         figures = [_figures(_TITLES[strategy], steps) for strategy, steps in runs.items()]
         self._table.show({each.field: [row[each.field] for row in figures] for each in _COLUMNS})
-        self._table.source.selected.indices = [shown.index(self.strategy)]
+        self._table.selected = [shown.index(self.strategy)]
 
     def _show_step(self) -> None:
         step = self.step
         self._map.show_step(self._steps, step, self._heaps)
         self._cost.mark(self._steps, step)
         self._now.text = self._steps.sentence(step)
-        self._show_legend(self._map.legend())
+        self._legend.show(self._map.legend())
         self._write_note()
 
     def _write_note(self) -> None:
@@ -215,23 +208,20 @@ class DefragStepper(View):
             notes.append(f"Of {total:,} moves in view, the {MOST_ARROWS} largest have arrows.")
         if (self._state["heap_kind"].values == "committed").any():
             notes.append("Committed resources never move: they are in the totals, not on the map.")
-        self._note.text = " ".join([*notes, self.plan.attrs.get("simulated", "")]).strip()
+        self._set_note(*notes, self.plan.attrs.get("simulated"))
 
     def _go(self, by: int) -> None:
         self.step += by
 
-    def _tapped(self, event: Any) -> None:
-        if event.x is None or event.y is None or self.strategy == "recorded":
-            return
-        if (block := self._map.block_at(event.x, event.y)) is not None:
-            clicked = int(self.plan["resource"].values[self._map.layout.resource[block]])
-            self.pinned = sorted(set(self.pinned) ^ {clicked})
+    def _tapped(self, tap: Any) -> None:
+        if self.strategy != "recorded":
+            self.pinned = sorted(set(self.pinned) ^ set(self._map.resources_at(tap.x, tap.y)))
 
-    def _row_picked(self, attr: str, old: Any, new: Any) -> None:
-        if self.compare and len(new) == 1:
-            self.strategy = self._strategies[new[0]]
+    def _row_picked(self) -> None:
+        if self.compare and len(rows := self._table.selected) == 1:
+            self.strategy = self._strategies[rows[0]]
 
-    def _view_moved(self, attr: str, old: Any, new: Any) -> None:
+    def _view_moved(self) -> None:
         self._map.refresh()
         self._write_note()
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column, row
 
 from dx12lab._errors import InputError
@@ -16,14 +15,13 @@ from dx12lab.heaps.diff_schema import CHANGES
 from dx12lab.heaps.owners import Owners
 from dx12lab.heaps.snapshot import Moment
 from dx12lab.model.rows import Integers, is_recorded
-from dx12lab.plots.data_table import Column, RowTable
+from dx12lab.plots.data_table import MOST_ROWS, Column, Shortlist
 from dx12lab.plots.diff import DiffMaps, PartsPlot
 from dx12lab.plots.heap_map import HeapMapPlot
 from dx12lab.reports.diff_text import change_rows
 from dx12lab.widgets.base import View
 from dx12lab.widgets.traits import Ids
 
-_MOST_ROWS = 300
 _COLUMNS = (
     Column("name", "Resource", width=220),
     Column("change", "Change", width=70),
@@ -65,7 +63,8 @@ class DiffView(View):
         result = diff_moments(before, after, at, owners=owners)
         super().__init__()
         self.result, self._answer.text = result, result.attrs["verdict"]
-        self._table, self._maps = RowTable("diff_table", _COLUMNS), DiffMaps(result)
+        self._table = Shortlist("diff_table", _COLUMNS, functools.partial(change_rows, result))
+        self._maps = DiffMaps(result)
         self._parts = PartsPlot(result, self._table.model.height)
         maps = [plot.figure for plot in self._maps.plots]
         for model in (*maps, self._table.model):
@@ -73,7 +72,7 @@ class DiffView(View):
         top = row(self._parts.figure, self._table.model, sizing_mode="stretch_width")
         self.figure = column(top, *maps, sizing_mode="stretch_width")
         self._filter()
-        names = filter(None, [*result["owner_name"].values[:_MOST_ROWS], *self._parts.owners])
+        names = filter(None, [*result["owner_name"].values[:MOST_ROWS], *self._parts.owners])
         controls = [
             self._dropdown("owner", "Owner", {"all owners": ""} | {name: name for name in names}),
             self._dropdown("change", "Change", {"all": ""} | {each: each for each in CHANGES[1:]}),
@@ -85,12 +84,11 @@ class DiffView(View):
     def _wire(self) -> None:
         self._react(["owner", "change"], self._filter)
         self._react("selection", self._show_selection)
-        self._parts.figure.on_event(Tap, self._guarded(self._part_tapped))
-        self._table.source.selected.on_change("indices", self._guarded(self._rows_picked))
+        self._on_tap(self._parts.figure, self._part_tapped)
         for plot in self._maps.plots:
-            plot.figure.on_event(Tap, self._guarded(functools.partial(self._block_tapped, plot)))
-        for model, name in self._maps.viewport:
-            model.on_change(name, self._guarded(lambda attr, old, new: self._maps.refresh()))
+            self._on_tap(plot.figure, functools.partial(self._block_tapped, plot))
+        self._on_change(self._table.picks, self._rows_picked)
+        self._on_change(self._maps.viewport, self._maps.refresh)
 
     def _filter(self) -> None:
         result, change = self.result, self.result["resource_change"].values
@@ -98,38 +96,30 @@ class DiffView(View):
         if self.owner:
             shown &= (result["owner_name"].values == self.owner)[result["resource_owner"].values]
         self._maps.show(shown)
-        self._show_legend(self._maps.legend() if is_recorded(result, "map") else [])
-        self._biggest = np.flatnonzero(shown)[:_MOST_ROWS]
+        self._legend.show(self._maps.legend() if is_recorded(result, "map") else [])
+        self._table.list_items(np.flatnonzero(shown)[:MOST_ROWS], self._selected())
         listing = f"{counted(shown.sum(), 'change')}, biggest first"
-        listing += f"; the table lists {_MOST_ROWS}." if shown.sum() > _MOST_ROWS else "."
-        self._note.text = f"{listing} {result.attrs.get('simulated', '')}".strip()
-        self._listed: Integers | None = None
+        listing += f"; the table lists {MOST_ROWS}." if shown.sum() > MOST_ROWS else "."
+        self._set_note(listing, result.attrs.get("simulated"))
         self._show_selection()
 
-    def _show_selection(self) -> None:
-        ids = np.intersect1d(self.selection, self.result["resource"].values).astype(np.int64)
-        self._maps.select(ids.tolist())
-        if self._listed is None or not np.isin(ids[:_MOST_ROWS], self._listed).all():
-            unlisted = np.setdiff1d(ids, self._biggest)[:_MOST_ROWS]
-            self._listed = np.concatenate([unlisted, self._biggest])
-            self._table.show(change_rows(self.result, self._listed))
-        self._picked = np.flatnonzero(np.isin(self._listed, ids)).tolist()
-        if set(self._picked) != set(self._table.source.selected.indices):
-            self._table.source.selected.indices = self._picked
+    def _selected(self) -> Integers:
+        return np.intersect1d(self.selection, self.result["resource"].values).astype(np.int64)
 
-    def _rows_picked(self, attr: str, old: Any, new: Any) -> None:
-        if self._listed is not None and set(new) != set(self._picked):
-            self.selection = self._listed[[at for at in new if at < len(self._listed)]].tolist()
+    def _show_selection(self) -> None:
+        self._maps.select(self._selected().tolist())
+        self._table.select(self._selected())
+
+    def _rows_picked(self) -> None:
+        if (ids := self._table.picked_by_hand()) is not None:
+            self.selection = ids.tolist()
 
     def _part_tapped(self, tap: Any) -> None:
-        owners = dict(enumerate(self._parts.owners))
-        owner = "" if tap.y is None else owners.get(round(tap.y), "")
+        owner = dict(enumerate(self._parts.owners)).get(round(tap.y), "")
         self.owner = "" if owner == self.owner else owner
 
     def _block_tapped(self, plot: HeapMapPlot, tap: Any) -> None:
-        if tap.x is not None and tap.y is not None:
-            block = plot.block_at(tap.x, tap.y)
-            self.selection = plot.layout.resource[[] if block is None else [block]].tolist()
+        self.selection = plot.resources_at(tap.x, tap.y)
 
     def _zoom(self) -> None:
         self._maps.zoom_to(self.selection)

@@ -1,12 +1,12 @@
 """`FeedbackExplorer`: a frame, the mips that it reads, its MinMip map and the tiles behind that."""
 
+import math
 import os
 from typing import Any
 
 import numpy as np
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column
 from numpy.typing import NDArray
 
@@ -15,11 +15,12 @@ from dx12lab.feedback.frame_source import FrameSource, Shot
 from dx12lab.feedback.settings import Settings
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.rows import Mask
-from dx12lab.model.scene import Scene
-from dx12lab.plots.feedback_maps import BytesPlot, MinMipPlot, TilesPlot, shortened
+from dx12lab.model.scene import Scene, layers_of
+from dx12lab.plots.feedback_maps import BytesPlot, MinMipPlot, TilesPlot
+from dx12lab.plots.labels import fitted
 from dx12lab.plots.mips import UNSAMPLED, PicturePlot, lit, mip_legend, tinted, wrapping_row
 from dx12lab.plots.theme import GREY, LegendEntry
-from dx12lab.widgets.sampling import SamplingView
+from dx12lab.widgets.sampling import SAMPLER, SamplingView
 from dx12lab.widgets.traits import Ids
 
 _PICTURE = (480, 270)
@@ -28,7 +29,7 @@ _RESOLUTIONS = (360, 540, 720, 1080, 1440, 2160)
 _REGIONS = (0, 16, 32, 64, 128, 256, 512, 1024)
 _DISTANCES = [float(f"{2 ** (step / 4):.2g}") for step in range(-16, 17)]
 _CAMERA = ("frame", "turn", "tilt", "distance")
-_SETTINGS = ("filter", "anisotropy", "bias", "resolution", "model")
+_SETTINGS = (*SAMPLER, "resolution", "model")
 _LEGEND = (LegendEntry("not asked for", UNSAMPLED), LegendEntry("packed tail", GREY))
 
 Place = tuple[float, float]  # in a picture, from (0, 0) to (1, 1)
@@ -38,14 +39,16 @@ class FeedbackExplorer(SamplingView):
     """Which regions, mips and tiles a frame asks for. Click a pixel, a region, a tile or a bar.
 
     Args:
-        source: A Scene; "plane", "town" or "terrain"; a Feedback; or the path of a model or a
+        data: A Scene; "plane", "town" or "terrain"; a Feedback; or the path of a model or a
             Feedback. Feedback of a built-in scene opens with it; any other shows its maps alone.
-        frame: The position of the frame to open.
+        frame: The number of the frame to open; by default, the first. A number that the
+            feedback skips shows the frame before it.
         texture: An id or a name; by default, the texture that needs the most.
 
     Traits: `frame`, `texture` (an id), `mip` (-1 shows all), and `selection`, a list of region
-    ids. With a scene, also `filter`, `anisotropy`, `bias`, `model`, `resolution` (the rows of the
-    viewport), `region` (0 is a tile), and the camera's `turn`, `tilt` and `distance` from its path.
+    ids. With a scene, also `filter`, `max_anisotropy`, `bias`, `model`, `resolution` (the rows of
+    the viewport), `region` (0 is a tile), and the camera's `turn`, `tilt` and `distance` from its
+    path.
     """
 
     frame = traitlets.CInt(0)
@@ -61,13 +64,14 @@ class FeedbackExplorer(SamplingView):
 
     def __init__(
         self,
-        source: Scene | xr.Dataset | str | os.PathLike[str] = "town",
+        data: Scene | xr.Dataset | str | os.PathLike[str] = "town",
         *,
-        frame: int = 0,
+        frame: int | None = None,
         texture: int | str | None = None,
     ) -> None:
-        frames = FrameSource(source)
-        frames.number(frame)
+        frames = FrameSource(data)
+        frame = frames.numbers[0] if frame is None else frame
+        frames.place(frame)
         position = None if texture is None else frames.position(texture)
         super().__init__()
         self._source, self.frame = frames, frame
@@ -109,28 +113,30 @@ class FeedbackExplorer(SamplingView):
         shown = [wrapping_row(*(plot.figure for plot in row)) for row in rows if row]
         self.figure = column(*shown, sizing_mode="stretch_width")
         self._mips = range(max(each.mips for each in self._source.textures))
-        self._show_legend([*mip_legend(self._mips), *_LEGEND])
+        self._legend.show([*mip_legend(self._mips), *_LEGEND])
 
     def _controls(self) -> list[list[Any]]:
         source = self._source
         names = [
-            (shortened(each.name), id_)
+            (fitted(each.name, 28), id_)
             for each, id_ in zip(source.textures, source.ids, strict=True)
         ]
+        start, end = source.numbers[0], source.numbers[-1]
+        step = math.gcd(*(number - start for number in source.numbers)) or 1
         first = [
-            *self._player("frame", "Frame", len(source.numbers) - 1, interval=100),
+            *self._player("frame", "Frame", start, end, step=step, interval=100),
             self._dropdown("texture", "Texture", names),
-            self._stepper("mip", "Mip", [-1, *self._mips], lambda m: "all" if m < 0 else str(m)),
+            self._ladder("mip", "Mip", [-1, *self._mips], lambda m: "all" if m < 0 else str(m)),
         ]
         if not source.scene:
             return [first]
         second = [
             self._angle("turn", "Turn", -180, 180),
             self._angle("tilt", "Tilt", -60, 90),
-            self._stepper("distance", "Distance", _DISTANCES, "×{:g}".format),
-            self._stepper("resolution", "Resolution", _RESOLUTIONS, "{}p".format),
+            self._ladder("distance", "Distance", _DISTANCES, "×{:g}".format),
+            self._ladder("resolution", "Resolution", _RESOLUTIONS, "{}p".format),
         ]
-        region = self._stepper("region", "Region", _REGIONS, lambda side: str(side or "tile"))
+        region = self._ladder("region", "Region", _REGIONS, lambda side: str(side or "tile"))
         model = self._dropdown("model", "Model", MODELS)
         return [first, second, [*self._sampler_controls(), region, model]]
 
@@ -142,13 +148,14 @@ class FeedbackExplorer(SamplingView):
         handlers[self._map_plot], handlers[self._tiles_plot] = self._map_tapped, self._tile_tapped
         handlers[self._bytes_plot] = self._bar_tapped
         for plot, handler in handlers.items():
-            plot.figure.on_event(Tap, self._guarded(handler))
+            self._on_tap(plot.figure, handler)
 
     def _shot(self) -> Shot:
         width, height = self._source.settings.viewport
         viewport = max(1, round(width * self.resolution / height)), self.resolution
         settings = Settings(viewport, self._sampler(), self.model)
-        return Shot(self.frame, settings, self.region or None, self.turn, self.tilt, self.distance)
+        place = self._source.place(self.frame)
+        return Shot(place, settings, self.region or None, self.turn, self.tilt, self.distance)
 
     def _make_maps(self) -> None:
         self._maps, self._origin = self._source.maps(self._shot())
@@ -161,7 +168,7 @@ class FeedbackExplorer(SamplingView):
     def _show(self) -> None:
         maps, position, scene = self._maps, self._position, self._source.scene
         shown, cells = maps[position], maps.cells_of(position, self.selection)
-        self._map_plot.show(shown, cells, scene.layers_of(position) if scene else ())
+        self._map_plot.show(shown, cells, layers_of(scene, position) if scene else ())
         self._tiles_plot.show(shown, cells, None if self.mip < 0 else self.mip)
         self._bytes_plot.show(maps, position)
         chosen = shown.summary_of(cells) or f"Click a {'pixel, ' * bool(scene)}region or tile."
@@ -170,8 +177,10 @@ class FeedbackExplorer(SamplingView):
         if self._pixel:
             lod = self._view.samples(position).lod[self._pixel_at(self._pixel)]
             chosen = f"The pixel's LOD is {lod:.2f}. {chosen}"
-        self._answer.text = f"Frame {self._source.number(self.frame)}: {maps.verdict(position)}"
-        self._note.text = f"{chosen} {shown.description()} {self._origin}."
+        number = self._source.numbers[self._source.place(self.frame)]
+        last = f", the last that was recorded before {self.frame}" * (number != self.frame)
+        self._answer.text = f"Frame {number}{last}: {maps.verdict(position)}"
+        self._set_note(chosen, shown.description(), f"{self._origin}.")
 
     def _show_pictures(self, cells: Mask) -> None:
         samples, picture = self._view.samples(self._position), self._view.picture
@@ -189,18 +198,19 @@ class FeedbackExplorer(SamplingView):
         y, x = np.clip(np.multiply(place[::-1], size), 0, np.subtract(size, 1))
         return int(y), int(x)
 
-    def _pixel_tapped(self, event: Any) -> None:
-        self._select_pixel((event.x, event.y))
+    def _pixel_tapped(self, tap: Any) -> None:
+        self._select_pixel((tap.x, tap.y))
 
-    def _map_tapped(self, event: Any) -> None:
-        self._select(self._position, self._maps[self._position].cell_at(event.x, event.y))
+    def _map_tapped(self, tap: Any) -> None:
+        cells = self._maps[self._position].cell_at(tap.x, tap.y)
+        self._select(self._position, cells if max(tap.x, tap.y) <= 1 else None)
 
-    def _tile_tapped(self, event: Any) -> None:
-        place = self._tiles_plot.place_at(event.x, event.y)
+    def _tile_tapped(self, tap: Any) -> None:
+        place = self._tiles_plot.place_at(tap.x, tap.y)
         self._select(self._position, place and self._maps[self._position].cells_under_tile(*place))
 
-    def _bar_tapped(self, event: Any) -> None:
-        if (position := self._bytes_plot.texture_at(event.y)) is not None:
+    def _bar_tapped(self, tap: Any) -> None:
+        if (position := self._bytes_plot.texture_at(tap.y)) is not None:
             self._select(position)
 
     def _select_again(self) -> None:

@@ -6,16 +6,16 @@ import ipywidgets
 import numpy as np
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column
 
 from dx12lab._errors import check_choice
 from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.findings import describe_findings
 from dx12lab.heaps.groups import segment_title
 from dx12lab.heaps.history import checked_history
 from dx12lab.heaps.lifetimes import lifetimes
 from dx12lab.heaps.moments import describe_event
-from dx12lab.heaps.owners import Owners, Patterns
+from dx12lab.heaps.owners import UNNAMED, Owners, Patterns
 from dx12lab.heaps.snapshot import Moment, find_event
 from dx12lab.heaps.timeline import timeline
 from dx12lab.model.rows import is_recorded, positions, take
@@ -23,8 +23,9 @@ from dx12lab.plots.heap_map import HeapMapPlot
 from dx12lab.plots.history import FootprintPlot, LifetimePlot, lives_of
 from dx12lab.plots.map_colours import COLOUR_BY, colouring
 from dx12lab.plots.map_layout import MapLayout
-from dx12lab.plots.theme import legend_html
-from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.base import View, ends_of
+from dx12lab.widgets.controls import set_visible
+from dx12lab.widgets.text import Legend, Words
 from dx12lab.widgets.traits import Ids
 
 _MOST_KEPT_ROWS = 12
@@ -72,10 +73,7 @@ class HistoryView(View):
         self._footprint, self._map = FootprintPlot(), HeapMapPlot("history_map", most_height=400)
         self._range = self._footprint.figure.x_range
         self._range.update(end=last + 1, bounds=(0, last + 1), reset_start=0, reset_end=last + 1)
-        self._bars, self._now = LifetimePlot(self._range), Words("line-height: 1.4")
-        self._is_moving = False  # the range is being set, one end at a time
-        self._map_legend = ipywidgets.HTML()
-        self._map_legend.add_class("mathjax_ignore").add_class("tex2jax_ignore")
+        self._bars, self._now, self._map_legend = LifetimePlot(self._range), Words(), Legend()
         self.figure = column(self._footprint.figure, self._bars.figure, sizing_mode="stretch_width")
         self._bars.figure.visible = self._map.figure.visible = is_recorded(capture, "map")
         controls = self._controls(last)
@@ -88,7 +86,7 @@ class HistoryView(View):
         names, kinds = (self._totals[f"segment_{field}"].values for field in ("name", "kind"))
         segments = {"all": ""} | dict(zip(map(segment_title, names, kinds), names, strict=True))
         memory = self._dropdown("segment", "Memory", segments)
-        memory.layout.display = None if len(names) > 1 else "none"
+        set_visible(memory, len(names) > 1)
         in_view = ipywidgets.IntRangeSlider(max=last, description="In view")
         return [
             [
@@ -97,7 +95,7 @@ class HistoryView(View):
                 self._dropdown("color_by", "Colour the map by", COLOUR_BY),
                 self._button("Go to peak", self._go_to_peak),
             ],
-            self._player("event", "Event", last),
+            self._player("event", "Event", 0, last),
         ]
 
     def _wire(self) -> None:
@@ -106,13 +104,11 @@ class HistoryView(View):
         self._react("segment", self._show_segment)
         self._react("color_by", self._colour, self._show_event)
         self._react("selection", self._follow_selection)
-        self._footprint.figure.on_event(Tap, self._guarded(self._footprint_tapped))
-        self._bars.figure.on_event(Tap, self._guarded(self._bar_tapped))
-        self._map.figure.on_event(Tap, self._guarded(self._block_tapped))
-        for end in ("start", "end"):
-            self._range.on_change(end, self._guarded(self._window_moved))
-        for model, name in self._map.viewport:
-            model.on_change(name, self._guarded(lambda attr, old, new: self._map.refresh()))
+        self._on_tap(self._footprint.figure, self._footprint_tapped)
+        self._on_tap(self._bars.figure, self._bar_tapped)
+        self._on_tap(self._map.figure, self._block_tapped)
+        self._on_change(ends_of(self._range), self._window_moved)
+        self._on_change(self._map.viewport, self._map.refresh)
 
     def _colour(self) -> None:
         self._colours = colouring(self._capture, self.color_by, self._owners)
@@ -128,7 +124,7 @@ class HistoryView(View):
     def _show_window(self) -> None:
         self._footprint.refresh()
         self._bars.show(self._lives, *self._footprint.window(), self.selection)
-        self._show_legend([*self._footprint.legend(), *self._bars.legend()])
+        self._legend.show([*self._footprint.legend(), *self._bars.legend()])
         notes = []
         if self._footprint.is_thinned:
             notes.append("The curves are thinned, but keep every peak: narrow the range in view.")
@@ -137,7 +133,9 @@ class HistoryView(View):
             notes.append(f"There is no bar for {others} in this range.")
         if self._capture.attrs.get("sampled"):
             notes.append("Each event is a dump, so the ends of the bars are not exact.")
-        self._note.text = " ".join([*notes, self._capture.attrs.get("simulated", "")]).strip()
+        self._set_note(
+            *notes, self._capture.attrs.get("simulated"), describe_findings(self._capture)
+        )
 
     def _show_event(self) -> None:
         capture = self._capture
@@ -146,8 +144,8 @@ class HistoryView(View):
         are_few = np.count_nonzero(capture["heap_kind"].values == "explicit") <= _MOST_KEPT_ROWS
         layout = MapLayout(capture, event, heaps=self._heaps, keep_rows=bool(are_few))
         self._map.show(layout, self._colours)
-        self._map.select(layout.blocks_of("resource", self.selection))
-        self._map_legend.value = legend_html(self._map.legend() if self._map.figure.visible else [])
+        self._map.select(layout.blocks_of(self.selection))
+        self._map_legend.show(self._map.legend() if self._map.figure.visible else [])
         heaps, placed = (
             format_bytes(self._footprint.at(event, name)) for name in ("heap_bytes", "placed_bytes")
         )
@@ -166,7 +164,7 @@ class HistoryView(View):
         )
         end = "the end" if stop == self._capture.sizes["event"] else f"event {stop:,}"
         return (
-            f" Selected: {name or '(unnamed)'}, {format_bytes(size)}, live from "
+            f" Selected: {name or UNNAMED}, {format_bytes(size)}, live from "
             f"{describe_event(self._totals, start)} to {end}."
         )
 
@@ -184,30 +182,22 @@ class HistoryView(View):
     def _move_window(self) -> None:
         first, last = self.events
         if (first, last + 1) != self._footprint.window():
-            self._is_moving = True
             self._range.update(start=first, end=last + 1)
-            self._is_moving = False
         self._show_window()
 
-    def _window_moved(self, attr: str, old: Any, new: Any) -> None:
-        if not self._is_moving:
-            first, stop = self._footprint.window()
-            self.events = (first, stop - 1)
+    def _window_moved(self) -> None:
+        first, stop = self._footprint.window()
+        self.events = (first, stop - 1)
 
     def _go_to_peak(self) -> None:
         self.event = self._footprint.peak_event
 
     def _footprint_tapped(self, tap: Any) -> None:
-        if tap.x is not None:
-            self.event = min(max(int(tap.x), 0), self._capture.sizes["event"] - 1)
+        self.event = min(max(int(tap.x), 0), self._capture.sizes["event"] - 1)
 
     def _bar_tapped(self, tap: Any) -> None:
-        if tap.x is not None and tap.y is not None:
-            self._footprint_tapped(tap)
-            self.selection = self._bars.resource_at(tap.x, tap.y)
+        self._footprint_tapped(tap)
+        self.selection = self._bars.resource_at(tap.x, tap.y)
 
     def _block_tapped(self, tap: Any) -> None:
-        if tap.x is not None and tap.y is not None:
-            block = self._map.block_at(tap.x, tap.y)
-            at = self._map.layout.resource[[] if block is None else [block]]
-            self.selection = self._capture["resource"].values[at].tolist()
+        self.selection = self._map.resources_at(tap.x, tap.y)

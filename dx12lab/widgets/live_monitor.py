@@ -1,7 +1,6 @@
 """A running program's memory, as it changes."""
 
 import os
-from typing import Any
 
 import ipywidgets
 import numpy as np
@@ -25,9 +24,11 @@ from dx12lab.plots.history import FootprintPlot
 from dx12lab.plots.map_colours import COLOUR_BY
 from dx12lab.plots.theme import LegendEntry
 from dx12lab.reports.diff_text import change_rows
-from dx12lab.widgets.base import View, Words
+from dx12lab.widgets.base import View, ends_of
+from dx12lab.widgets.controls import set_visible
 from dx12lab.widgets.heap_map import HeapMap
 from dx12lab.widgets.pulse import Pulse
+from dx12lab.widgets.text import ANSWER, NOTE, Words
 from dx12lab.widgets.traits import Ids
 
 _MOST_CHANGES = 100
@@ -75,19 +76,15 @@ class LiveMonitor(View):
         self.capture: xr.Dataset | None = None
         self.snapshot: xr.Dataset | None = None
         self.diff: xr.Dataset | None = None
-        self._footprint = FootprintPlot()
-        self._footprint.figure.height, self._footprint.figure.xaxis.visible = 190, False
+        self._footprint = FootprintPlot(height=165)
+        self._footprint.figure.xaxis.visible = False
         self._fragmentation = live.FragmentationPlot(self._footprint.figure)
         self._range = self._footprint.figure.x_range
-        self._is_moving = False  # the range is being set, one end at a time
         self.figure = column(
             self._footprint.figure, self._fragmentation.figure, sizing_mode="stretch_width"
         )
-        self._changes, self._since = (
-            RowTable("live_changes", _COLUMNS, rows=5),
-            Words("font-size: 1.1em"),
-        )
-        self._status, self._pulse = Words(), Pulse(self.refresh, interval)
+        self._changes, self._since = RowTable("live_changes", _COLUMNS, rows=5), Words(ANSWER)
+        self._status, self._pulse = Words(NOTE), Pulse(self.refresh, interval)
         self._snap = self._button("Take snapshot", self.take_snapshot, "Compare with this moment")
         self._pause = self._bind("paused", ipywidgets.ToggleButton(), "90px")
         self._links.append(traitlets.link((self, "selection"), (heap_map, "selection")))
@@ -96,8 +93,7 @@ class LiveMonitor(View):
         controls = [[self._pause, self._snap, self._status, self._pulse]]
         self._assemble(controls, self.figure, self._since, self._changes.model, heap_map)
         self._react("paused", self._show_status)
-        for end in ("start", "end"):
-            self._range.on_change(end, self._guarded(self._window_moved))
+        self._on_change(ends_of(self._range), self._window_moved)
 
     def refresh(self) -> None:
         """Look for news now, even while paused."""
@@ -114,7 +110,7 @@ class LiveMonitor(View):
             with self._updating():
                 self._show(capture)
         findings = "" if self.capture is None else self.capture.attrs.get("verdict", "")
-        self._note.text = " ".join([findings, *self._follower.notices]).strip()
+        self._set_note(findings, *self._follower.notices)
 
     def take_snapshot(self) -> None:
         """Keep the state on show, and compare each later one with it, even after a restart."""
@@ -149,14 +145,12 @@ class LiveMonitor(View):
     def _widen_range(self, events: int, *, reset: bool) -> None:
         """Keep the whole history in view, unless someone has zoomed in."""
         shows_all = (self._range.start, self._range.end) == (0, self._range.reset_end)
-        self._is_moving = True
         self._range.update(bounds=(0, events), reset_start=0, reset_end=events)
         if reset or shows_all:
             self._range.update(start=0, end=events)
-        self._is_moving = False
 
-    def _window_moved(self, attr: str, old: Any, new: Any) -> None:
-        if not self._is_moving and self.capture is not None:
+    def _window_moved(self) -> None:
+        if self.capture is not None:
             self._footprint.refresh()
 
     def _compare(self) -> None:
@@ -174,7 +168,7 @@ class LiveMonitor(View):
         self._pause.description = "Resume" if self.paused else "Pause"
         self.figure.visible = capture is not None
         self._snap.disabled = capture is None
-        self._map.layout.display = "none" if capture is None else None
+        set_visible(self._map, capture is not None)
         self._changes.model.visible = self.snapshot is not None
         if capture is None:
             self._answer.text = f"Waiting for the first event or dump in {self._follower.path}."
@@ -184,7 +178,7 @@ class LiveMonitor(View):
         cursor = self._footprint.cursor
         cursor.visible = self.snapshot is not None and _same_run(self.snapshot, capture)
         kept = [LegendEntry("snapshot", cursor.line_color, "line")] * cursor.visible
-        self._show_legend([*self._footprint.legend(), live.LEGEND, *kept])
+        self._legend.show([*self._footprint.legend(), live.LEGEND, *kept])
 
 
 def _same_run(one: xr.Dataset, other: xr.Dataset) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 import ipywidgets
 import traitlets
-from bokeh.events import Tap
 
 from dx12lab._errors import InputError
 from dx12lab.feedback.probe import probe
@@ -16,9 +15,9 @@ from dx12lab.feedback.tilted_plane import plane_camera, plane_sample
 from dx12lab.feedback.working import verdict, working
 from dx12lab.model.sampler import Sampler, check_number
 from dx12lab.model.scene import Scene
-from dx12lab.plots.footprint import LEGEND, FootprintPlot, view_reach
 from dx12lab.plots.mips import PicturePlot, mip_legend, tinted, wrapping_row
-from dx12lab.widgets.sampling import SamplingView
+from dx12lab.plots.texels import LEGEND, TexelPlot, view_reach
+from dx12lab.widgets.sampling import SAMPLER, SamplingView
 
 _PICTURE = (448, 252)
 _NEAREST, _FARTHEST, _STEEPEST = 0.5, 256, 89
@@ -33,7 +32,7 @@ class LodExplorer(SamplingView):
     Args:
         distance: From the camera to the square's centre, in metres.
         tilt: From 0 degrees, face on, to 89, edge on.
-        filter, anisotropy, bias: As for `Sampler`.
+        filter, max_anisotropy, bias: As for `Sampler`.
 
     Traits: those, and `turn` (degrees round the centre), `model` and `pixel` (x, y).
 
@@ -54,10 +53,10 @@ class LodExplorer(SamplingView):
         distance: float = 12,
         tilt: float = 60,
         filter: str = "trilinear",
-        anisotropy: int = 16,
+        max_anisotropy: int = 16,
         bias: float = 0,
     ) -> None:
-        sampler = Sampler(filter=filter, max_anisotropy=anisotropy, bias=bias, address="clamp")
+        sampler = Sampler(filter=filter, max_anisotropy=max_anisotropy, bias=bias, address="clamp")
         distance = check_number("distance", distance, _NEAREST, _FARTHEST)
         tilt = check_number("tilt", tilt, 0, _STEEPEST)
         super().__init__()
@@ -65,23 +64,22 @@ class LodExplorer(SamplingView):
         self._take(sampler)
         self._renderer = Renderer(Scene.builtin("plane"))
         self._view = PicturePlot("lod_view", "The view, by the finest mip read", *_PICTURE)
-        self._grids = [FootprintPlot(name, _PICTURE[1]) for name in ("fine_mip", "coarse_mip")]
+        self._grids = [TexelPlot(name, _PICTURE[1]) for name in ("fine_mip", "coarse_mip")]
         self.figure = wrapping_row(self._view.figure, *(each.figure for each in self._grids))
         self._working = ipywidgets.HTML()
-        self._show_legend([*mip_legend(range(10)), *LEGEND])
+        self._legend.show([*mip_legend(range(10)), *LEGEND])
         self._note.text = (
             "Simulated. Squares are texels, stronger for more weight, and dots are taps. "
             "Click the view to choose another pixel."
         )
         self._show()
         self._assemble(self._controls(), self.figure, self._working)
-        traits = ["distance", "tilt", "turn", "pixel", "model", "filter", "anisotropy", "bias"]
-        self._react(traits, self._show)
-        self._view.figure.on_event(Tap, self._guarded(self._tapped))
+        self._react(["distance", "tilt", "turn", "pixel", "model", *SAMPLER], self._show)
+        self._on_tap(self._view.figure, self._tapped)
 
     def _controls(self) -> list[list[Any]]:
         camera = [
-            self._stepper("distance", "Distance", _DISTANCES, "{:g} m".format),
+            self._ladder("distance", "Distance", _DISTANCES, "{:g} m".format),
             self._angle("tilt", "Tilt", 0, _STEEPEST),
             self._angle("turn", "Turn", -180, 180),
         ]
@@ -114,8 +112,8 @@ class LodExplorer(SamplingView):
         self._answer.text = "The pixel misses the square, so it samples nothing. Click the square."
         self._working.value = ""
 
-    def _tapped(self, event: Any) -> None:
-        places = zip((event.x, event.y), FULL_HD, strict=True)
+    def _tapped(self, tap: Any) -> None:
+        places = zip((tap.x, tap.y), FULL_HD, strict=True)
         self.pixel = tuple(min(max(int(at * side), 0), side - 1) for at, side in places)
 
 

@@ -1,14 +1,11 @@
 """Streaming, frame by frame: the blur, the tiles behind it, and sliders for the settings."""
 
-import io
 import json
 from typing import Any
 
 import ipywidgets
-import PIL.Image
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.layouts import column, row
 from bokeh.models.widgets import Div
 
@@ -18,21 +15,21 @@ from dx12lab.feedback.settings import Settings, as_scene, scene_of
 from dx12lab.model.feedback_schema import find_texture
 from dx12lab.model.texture import check_whole
 from dx12lab.model.validation import require
-from dx12lab.plots.mips import wrapping_row
+from dx12lab.plots.mips import jpeg, wrapping_row
 from dx12lab.plots.stream_maps import PoolMap, TextureMaps, state_legend
 from dx12lab.plots.stream_totals import CAUSE_LEGEND, MEMORY_LEGEND, TotalsPlot
 from dx12lab.plots.theme import legend_html
+from dx12lab.streaming.frame_state import FrameState
 from dx12lab.streaming.layout import run_layout
-from dx12lab.streaming.moment import Moment
 from dx12lab.streaming.stream import stream
 from dx12lab.streaming.verdict import frame_verdict, percent
-from dx12lab.widgets.base import View, Words
-from dx12lab.widgets.ladder import Ladder
+from dx12lab.widgets.base import View
+from dx12lab.widgets.text import Words
 
 _SLIDING = ("pool_bytes", "latency", "bandwidth", "evict_after", "bias")
 # Feedback up to this size is read once, and streamed again while a slider is still held.
 _QUICK_BYTES = 256 * MIB
-_CAPTION = "font-weight: bold; font-size: 12px; line-height: 1.6"
+_CAPTION = "font-weight: bold; font-size: 12px"
 
 
 class _Bytes(traitlets.Int):
@@ -102,7 +99,7 @@ class StreamingExplorer(View):
         self._react("texture", self._show_texture)
         self._react("mark_blur", self._show_pictures)
         for plot in (self._totals.tiles, self._totals.memory):
-            plot.on_event(Tap, self._guarded(self._seek))
+            self._on_tap(plot, self._seek)
 
     def _lay_out(self) -> Any:
         maps, totals = self._maps, self._totals
@@ -120,14 +117,12 @@ class StreamingExplorer(View):
 
     def _controls(self) -> list[list[Any]]:
         run, frames = self.run, self.run["frame"].values
-        play, slider = self._player("frame", "Frame", int(frames[-1]), interval=120)
-        play.min = slider.min = int(frames[0])
+        player = self._player("frame", "Frame", *frames[[0, -1]].tolist(), interval=120)
         names = zip(run["texture_name"].values, run["texture"].values.tolist(), strict=True)
         shown = [self._dropdown("texture", "Texture", [("the busiest", -1), *names], "220px")]
         if self._pictures:
-            box = ipywidgets.Checkbox(description="Mark blur", indent=False)
-            shown.append(self._bind("mark_blur", box))
-        return [[play, slider, *shown], [] if self._feedback is None else self._sliders()]
+            shown.append(self._checkbox("mark_blur", "Mark blur"))
+        return [[*player, *shown], [] if self._feedback is None else self._sliders()]
 
     def _sliders(self) -> list[Any]:
         least, need = int(self.run["tail_bytes"]), int(self.run["needed_bytes"])
@@ -136,21 +131,16 @@ class StreamingExplorer(View):
         rates = [MIB << power for power in range(13)]
         delays = (0, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
         sliders = [
-            self._ladder("pool_bytes", Ladder("Pool", pools, format_bytes, "no limit")),
-            self._ladder("bandwidth", Ladder("Bandwidth", rates, _per_second, "no limit")),
-            self._ladder("evict_after", Ladder("Evict after", delays, _frames, "never")),
-            self._slider("latency", "Latency (frames)", 0, max(30, self.latency)),
-            self._slider("bias", "Bias (mips)", min(-2, self.bias), max(4, self.bias)),
+            self._ladder("pool_bytes", "Pool", pools, format_bytes, "no limit"),
+            self._ladder("bandwidth", "Bandwidth", rates, _per_second, "no limit"),
+            self._ladder("evict_after", "Evict after", delays, _frames, "never"),
+            self._ladder("latency", "Latency", range(31), _frames),
+            self._ladder("bias", "Bias", range(-2, 5), str),
         ]
         for slider in sliders:
             slider.layout.width = "295px"
             slider.continuous_update = _is_quick(self._feedback)
         return sliders
-
-    def _ladder(self, trait: str, ladder: Ladder) -> Ladder:
-        ladder.add_class(f"dx12lab-{trait.replace('_', '-')}")
-        self._links.append(traitlets.link((self, trait), (ladder, "amount")))
-        return ladder
 
     def _stream_again(self) -> None:
         if self._feedback is None:
@@ -167,35 +157,34 @@ class StreamingExplorer(View):
         about = [self.run.attrs.get(name, "") for name in ("verdict", "simulated")]
         if self._feedback is None:
             about.append("Open its feedback instead to see wanted tiles and to change settings.")
-        self._note.text = "Over all frames: " + " ".join(about)
+        self._set_note("Over all frames:", *about)
         self._show_frame()
 
     def _show_frame(self) -> None:
         frames = self.run["frame"].values
         frame = check_whole("frame", self.frame, frames[0], frames[-1])
-        self._moment = Moment(self.run, self._tile_layout, frame, self._feedback)
+        self._state = FrameState(self.run, self._tile_layout, frame, self._feedback)
         self._answer.text = f"Frame {frame}. {frame_verdict(self.run, frame - frames[0])}"
         self._totals.point_at(frame)
-        self._pool.show_slots(self._moment)
+        self._pool.show_slots(self._state)
         self._show_texture()
         self._show_pictures()
 
     def _show_texture(self) -> None:
-        moment, is_chosen = self._moment, self.texture >= 0
-        at = find_texture(self.run, self.texture) if is_chosen else moment.busiest_texture()
-        self._maps.show(moment, at)
+        state, is_chosen = self._state, self.texture >= 0
+        at = find_texture(self.run, self.texture) if is_chosen else state.busiest_texture()
+        self._maps.show(state, at)
         self._mip_key.text = legend_html(self._maps.mip_legend)
 
     def _show_pictures(self) -> None:
         if self._pictures:
-            picture, share = self._pictures.streamed(self._moment, tint=self.mark_blur)
+            picture, share = self._pictures.streamed(self._state, tint=self.mark_blur)
             self._panels[0].show(f"As streamed: {percent(share)} of the pixels are blurry", picture)
             self._panels[1].show("With every mip resident", self._pictures.ideal(self.frame))
 
-    def _seek(self, event: Any) -> None:
-        if event.x is not None:
-            first, last = self.run["frame"].values[[0, -1]]
-            self.frame = min(max(round(event.x), first), last)
+    def _seek(self, tap: Any) -> None:
+        first, last = self.run["frame"].values[[0, -1]]
+        self.frame = min(max(round(tap.x), first), last)
 
 
 class _Panel(ipywidgets.VBox):
@@ -211,9 +200,7 @@ class _Panel(ipywidgets.VBox):
     def show(self, caption: str, picture: Any) -> None:
         self._caption.text = caption
         if picture is not self._picture:
-            self._picture, encoded = picture, io.BytesIO()
-            PIL.Image.fromarray(picture).save(encoded, "JPEG", quality=90)
-            self._image.value = encoded.getvalue()
+            self._picture, self._image.value = picture, jpeg(picture)
 
 
 def _first_run(data: Any, options: dict[str, Any]) -> tuple[xr.Dataset | None, xr.Dataset]:

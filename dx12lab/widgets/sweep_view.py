@@ -5,12 +5,12 @@ from typing import Any
 import ipywidgets
 import traitlets
 import xarray as xr
-from bokeh.events import Tap
 
 from dx12lab._errors import InputError, check_choice
 from dx12lab.plots.sweep_plot import SweepPlot
 from dx12lab.sweeping import reading
 from dx12lab.widgets.base import View
+from dx12lab.widgets.controls import set_visible, styled
 
 
 class SweepView(View):
@@ -41,25 +41,23 @@ class SweepView(View):
         self.y, self.x, self.figure = y, x, self._plot.figure
         self.compare = next((name for name in options if name != x), "")
         self._select(reading.best_point(result, y))
-        controls = [self._dropdown("y", "Plot", figures)]
+        controls = [self._dropdown("y", "Plot", _labelled(figures), "340px")]
         if len(options) > 1:
-            lines = {"(one line)": "", **{name: name for name in options}}
-            controls += [self._dropdown("x", "against", options)]
+            lines = [("(one line)", ""), *_labelled(options)]
+            controls += [self._dropdown("x", "against", _labelled(options))]
             controls += [self._dropdown("compare", "for each", lines)]
         self._holders = {name: self._holder(name) for name in options}
         self._draw()
         self._assemble([[*controls, *self._holders.values()]], self.figure)
         self._react(["y", "x", "compare", "selection"], self._draw)
-        self.figure.on_event(Tap, self._guarded(self._tapped))
+        self._on_tap(self.figure, self._tapped)
 
     def _holder(self, option: str) -> Any:
         """A choice of the value at which an option is held while it is not plotted."""
         values = self._result[option]
         labels = [(reading.spelled(values, each), at) for at, each in enumerate(values.values)]
         control = ipywidgets.Dropdown(options=labels, value=self._point()[option])
-        control.description, control.style.description_width = option, "initial"
-        control.layout.width = "auto"
-        control.add_class(f"dx12lab-{option.replace('_', '-')}")
+        styled(control, option).description = reading.in_words(option)
         hold = self._guarded(lambda change: self._select({option: change.new}))
         control.observe(hold, "value")
         return control
@@ -83,22 +81,25 @@ class SweepView(View):
         self._compared = "" if self.compare == self.x else self.compare
         self._plot.show(result, self.y, self.x, self._compared, point)
         self._answer.text = reading.curve_verdict(result, self.y, self.x, point)
-        self._show_legend(self._plot.legend)
+        self._legend.show(self._plot.legend)
         for name, control in self._holders.items():
             control.value = point[name]
-            control.layout.display = "none" if name == self.x else None
+            set_visible(control, name != self.x)
         at = result.isel(point)
         settings = ", ".join(reading.setting(result, *each) for each in point.items())
         outcome = at["error"].item() or (
             at["point_verdict"].item() if "point_verdict" in at else ""
         )
         notes = (f"At {settings}: {outcome}" * bool(outcome), reading.failure_sentence(result))
-        self._note.text = " ".join(filter(None, (*notes, result.attrs.get("simulated"))))
+        self._set_note(*notes, result.attrs.get("simulated"))
 
-    def _tapped(self, event: Any) -> None:
-        if event.x is not None and event.y is not None:
-            line, position = self._plot.nearest(event.x, event.y)
-            self._select({self.x: position} | ({self._compared: line} if self._compared else {}))
+    def _tapped(self, tap: Any) -> None:
+        line, position = self._plot.nearest(tap.x, tap.y)
+        self._select({self.x: position} | ({self._compared: line} if self._compared else {}))
+
+
+def _labelled(names: list[str]) -> list[tuple[str, str]]:
+    return [(reading.in_words(name), name) for name in names]
 
 
 def _checked(result: Any) -> tuple[list[str], list[str]]:

@@ -8,7 +8,7 @@ from tests.browser.driver import Notebook, chromium, jupyterlab
 from tests.support import MIB
 
 BASELINE = """
-import numpy as np, traitlets
+import ipywidgets, numpy as np, traitlets
 from dx12lab.plots.theme import new_figure
 from dx12lab.widgets.base import View
 
@@ -19,7 +19,7 @@ class Rectangles(View):
         super().__init__()
         self.figure = new_figure("rectangles", height=500, x_range=(0, 1), y_range=(0, 1))
         self.source = self.figure.quad([0], [0], [0], [0], line_color=None).data_source
-        self._assemble([[self._slider("step", "Step", 0, 99)]], self.figure)
+        self._assemble([[self._bind("step", ipywidgets.IntSlider())]], self.figure)
         self._react("step", self.draw)
 
     def draw(self):
@@ -50,7 +50,8 @@ def frames_of_aliasing():
     return load(io.BytesIO(b"".join(lines + uses * 30)))
 """
 # Each plot notes when it has repainted after a change from the kernel, and each picture when it
-# has loaded. The figure is the last of those times, once the page has been still for a while.
+# has loaded. The figure is the last of those times, once the page has been still for a while. A
+# step that changes no picture does not count.
 MEASURE = """async (act) => {
   const start = performance.now()
   let painted = null
@@ -70,17 +71,20 @@ MEASURE = """async (act) => {
   const loaded = () => (painted = performance.now())
   document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
   new Function(act)()
-  while (painted === null || performance.now() - painted < 400) {
+  while (performance.now() < (painted === null ? start + 3000 : painted + 400)) {
     await new Promise((resume) => setTimeout(resume, 20))
   }
   stop.abort()
   slots.forEach((disconnect) => disconnect())
-  return (painted - start) / 1000
+  return painted && (painted - start) / 1000
 }"""
 
 
 def median_of(notebook, actions):
-    return statistics.median([notebook.page.evaluate(MEASURE, each) for each in actions][2:])
+    times = [notebook.page.evaluate(MEASURE, each) for each in actions][2:]
+    painted = [each for each in times if each]
+    assert 2 * len(painted) > len(times), "Most steps painted nothing"
+    return statistics.median(painted)
 
 
 def slider_step(notebook, code, trait):

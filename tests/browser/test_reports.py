@@ -75,7 +75,9 @@ def test_a_run_is_scrubbed(tab, tmp_path):
     assert tab.page.text_content("#caption").startswith("Frame 89.")
     assert sum(tab.column("heap_map_blocks", "size")) == run["frame_used_bytes"][-1]
     assert (
-        tab.js("document.getElementById('curves').bokeh.doc.get_model_by_name('now').location")
+        tab.js(
+            "document.getElementById('curves').bokeh.doc.get_model_by_name('curves_now').location"
+        )
         == 89
     )
 

@@ -67,7 +67,7 @@ def test_playing_seeking_and_pointing_without_a_scene(lab):
 
 def test_a_click_chooses_a_point_of_a_sweep(lab):
     lab.show(SWEEP)
-    lab.wait_for_text("With latency 3: pool_bytes beyond 24 MiB does not help")
+    lab.wait_for_text("With latency 3: pool size beyond 24 MiB does not help")
     assert lab.column("sweep_enough", "x") == [2, 2]
     lab.click("sweep", 3, 0.5)
     lab.wait_for_text("With latency 15")

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import dx12lab
 from dx12lab.model import frames as frames_module
 from dx12lab.model.feedback_schema import build_feedback
+from dx12lab.streaming.frame_state import STATES, FrameState
 from dx12lab.streaming.layout import run_layout
-from dx12lab.streaming.moment import STATES, Moment
 from tests.streaming.builders import TILE, wandering
 from tests.streaming.slow_model import TILE_SHAPES, SlowStreamer, Tiles
 
@@ -210,7 +210,7 @@ def test_a_moment_agrees_with_the_totals(case):
     run = case.run()
     layout = run_layout(run)
     for frame in range(0, len(case.frames), 7):
-        moment, totals = Moment(run, layout, frame, case.feedback()), run.isel(frame=frame)
+        moment, totals = FrameState(run, layout, frame, case.feedback()), run.isel(frame=frame)
         grids = [each for t in range(len(case.textures)) for each in moment.tile_states(t)]
         tiles = Counter(STATES[code] for grid in grids for code in grid.ravel())
         slots = Counter(STATES[code] for code in moment.slot_states().ravel())

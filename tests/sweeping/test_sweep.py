@@ -30,22 +30,22 @@ def test_the_verdict_says_where_a_larger_pool_stops_helping():
     pools = [tiles * TILE for tiles in (512, 128, 256, 384, 1024)]  # 342 are needed
     result = sweep(stream, steady((0, 30)), over={"pool_bytes": pools})
     assert result.attrs["verdict"] == (
-        "pool_bytes beyond 24 MiB does not help; missing_share is 10% there."
+        "Pool size beyond 24 MiB does not help; share of tiles missing is 10% there."
     )
 
 
 @pytest.mark.parametrize(
     ("costs", "verdict"),
     [
-        ({1: 9.0, 2: 5.04, 3: 5.0}, "x beyond 2 does not help; cost is 5.04 there"),
-        ({1: 9, 2: 3, 3: 7}, "x beyond 2 does not help; cost is 3 there"),
-        ({1: 9, 2: 5, 3: 4}, "cost is still improving at the highest x, 3: 4"),
-        ({1: 4, 2: 4}, "x makes no difference to cost, which is 4"),
-        ({1: -1, 2: 6, 3: 6}, "x beyond 2 does not help; cost is 6 there"),
-        ({"a": 4, "b": 2, "c": 3}, "cost is best, 2, with x b"),
-        ({5: 4, None: 2}, "cost is best, 2, with x None"),
-        ({5: 4}, "cost is 4 at x 5"),
-        ({1: np.nan, 2: np.nan}, "cost is not known for any x"),
+        ({1: 9.0, 2: 5.04, 3: 5.0}, "X beyond 2 does not help; cost is 5.04 there"),
+        ({1: 9, 2: 3, 3: 7}, "X beyond 2 does not help; cost is 3 there"),
+        ({1: 9, 2: 5, 3: 4}, "Cost is still improving at the highest x, 3: 4"),
+        ({1: 4, 2: 4}, "X makes no difference to cost, which is 4"),
+        ({1: -1, 2: 6, 3: 6}, "X beyond 2 does not help; cost is 6 there"),
+        ({"a": 4, "b": 2, "c": 3}, "Cost is best, 2, with x b"),
+        ({5: 4, None: 2}, "Cost is best, 2, with x None"),
+        ({5: 4}, "Cost is 4 at x 5"),
+        ({1: np.nan, 2: np.nan}, "Cost is not known for any x"),
     ],
 )
 def test_verdicts(costs, verdict):
@@ -91,7 +91,9 @@ def test_failed_requests_come_before_saved_memory(tmp_path):
     path.write_text(f"op,id,size\nalloc,a,{MIB}\nalloc,b,{MIB}\n")
     over = {"block_size": ["1 MiB", "2 MiB", "4 MiB"]}
     result = sweep(dx12lab.replay, dx12lab.load(path), over=over, allocator="tlsf")
-    assert result.attrs["verdict"] == "block_size beyond 2 MiB does not help; failures is 0 there."
+    assert result.attrs["verdict"] == (
+        "Block size beyond 2 MiB does not help; number of failures is 0 there."
+    )
 
 
 def test_limits_for_defragment(tmp_path):
@@ -100,7 +102,7 @@ def test_limits_for_defragment(tmp_path):
     over = {"max_bytes_per_pass": ["8 MiB", "16 MiB", "32 MiB"]}
     result = sweep(dx12lab.defragment, dx12lab.load(path), over=over)
     assert (result["released_bytes"] // MIB).values.tolist() == [0, 64, 64]
-    assert "beyond 16 MiB does not help; released_bytes is 64 MiB" in result.attrs["verdict"]
+    assert "beyond 16 MiB does not help; released bytes is 64 MiB" in result.attrs["verdict"]
 
 
 @pytest.mark.parametrize(

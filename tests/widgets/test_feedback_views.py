@@ -96,9 +96,22 @@ def test_recorded_feedback_has_maps_tiles_and_bytes():
     assert "Region (3, 0): the finest mip asked for is 0, which takes 3 tiles" in widget._note.text
     widget.mip = 1
     assert column(widget, "tiles_cells", "image")[0].tolist() == [[255, 1], [255, 255]]
-    widget.frame = 1
+    widget.frame = 7
+    assert widget.verdict.startswith("Frame 5, the last that was recorded before 7: ")
+    widget.frame = 9
     assert "not recorded" in widget.verdict
     assert "The 1 texture that reported: 64 KiB" in widget.verdict
+    widget.close()
+
+
+def test_a_wide_texture_is_drawn_wide():
+    wide = dx12lab.feedback_from_maps(Texture(2048, 512, "BC7_UNORM"), np.zeros((1, 2, 8), int))
+    widget = FeedbackExplorer(wide)
+    assert column(widget, "tiles_cells", "dw")[0] == 4 * column(widget, "tiles_cells", "dh")[0]
+    widget._map_tapped(SimpleNamespace(x=0.9, y=0.9))
+    assert widget.selection == [15]
+    widget._map_tapped(SimpleNamespace(x=0.9, y=2))  # below it
+    assert widget.selection == []
     widget.close()
 
 

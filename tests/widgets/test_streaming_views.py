@@ -8,8 +8,8 @@ import pytest
 import dx12lab
 from dx12lab import InputError, InputWarning, StreamingExplorer, SweepView
 from dx12lab.feedback.settings import Settings
+from dx12lab.streaming.frame_state import FrameState
 from dx12lab.streaming.layout import run_layout
-from dx12lab.streaming.moment import Moment
 from dx12lab.streaming.pictures import Pictures
 from tests.streaming.builders import NONE, TILE, feedback_of, spot, steady
 from tests.support import MIB
@@ -44,6 +44,8 @@ def test_the_sliders_stream_again_and_the_sentence_follows():
     assert "Limited by the bias" in view.verdict
     assert (images(view, "wanted")[0] == 1).all()
     assert view.run["loads"] == 85
+    view.latency = 45  # past the end of its slider
+    assert (view.latency, view.run["frame_resident"].max()) == (45, 0)
 
 
 def test_a_presets_bandwidth_can_be_lifted():
@@ -91,7 +93,7 @@ def test_the_picture_is_blurry_until_its_tiles_arrive():
     late, prompt = (dx12lab.stream(feedback, latency=latency) for latency in (5, 0))
     pictures = Pictures(scene, Settings.of(feedback), late)
     (blurry, share), (sharp, none) = (
-        pictures.streamed(Moment(run, run_layout(run), 0), tint=False) for run in (late, prompt)
+        pictures.streamed(FrameState(run, run_layout(run), 0), tint=False) for run in (late, prompt)
     )
 
     def detail(picture):
@@ -106,13 +108,14 @@ def test_the_picture_is_blurry_until_its_tiles_arrive():
 def test_the_ring_is_where_more_stops_helping(pools):
     view = SweepView(pools)
     assert view.verdict == (
-        "With latency 3: pool_bytes beyond 24 MiB does not help; missing_share is 10% there."
+        "With latency 3: pool size beyond 24 MiB does not help; "
+        "share of tiles missing is 10% there."
     )
     assert source(view, "sweep_enough")["x"] == [2, 2]  # of 0, 8, 24 and 32 MiB
     assert source(view, "sweep_enough")["y"] == pytest.approx([0.1, 0.2])
     assert "cannot hold" in source(view, "sweep_failed")["value"][0]
     view.y, view.x = "time_to_sharp", "latency"
-    assert "latency beyond 3 does not help; time_to_sharp is 3 frames" in view.verdict
+    assert "latency beyond 3 does not help; time to sharp is 3 frames" in view.verdict
     view.selection = {"pool_bytes": 8 * MIB, "latency": 3}
     assert "not known for any latency" in view.verdict
     assert pools.sel(view.selection)["shortage"] == 214

@@ -16,6 +16,7 @@ from dx12lab._units import counted
 from dx12lab.io.source import Reader, Source
 from dx12lab.model.feedback_schema import NOT_SAMPLED, build_feedback
 from dx12lab.model.frames import BLOCK_BYTES, lazy_frames
+from dx12lab.model.regions import checked_region
 from dx12lab.model.texture import Region, Texture
 
 _MAGIC, _VERSION = b"DX12LABF", 1
@@ -126,7 +127,7 @@ def _declaration(source: Source, record: bytes) -> tuple[int, _Declared]:
     id_, width, height, mips, number, *sides = _DECLARATION.unpack_from(record)
     [name] = source.clean_names([record[_DECLARATION.size :].decode(errors="replace")])
     texture = Texture(width, height, d3d12.format_info(number).name, mips=mips, name=name)
-    region = texture.checked_region(sides, oversize=True)
+    region = checked_region(texture, sides, oversize=True)
     rows, columns = texture.map_shape(region)
     return id_, _Declared(texture, region, rows * columns)
 

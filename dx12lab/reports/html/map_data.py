@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._progress import progress_bar
+from dx12lab._units import NOT_RECORDED
 from dx12lab.heaps.fragmentation import padding_of
-from dx12lab.model.rows import Integers, distinct, live_at, positions
+from dx12lab.model.rows import Columns, Integers, distinct, live_at, positions
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 from dx12lab.plots.map_columns import heap_labels, row_notes
 from dx12lab.plots.map_layout import MapLayout
@@ -16,7 +17,6 @@ from dx12lab.plots.map_layout import MapLayout
 # Above this many blocks in a step, neighbours that are too small to see are drawn as one.
 MOST_BLOCKS = 40_000
 _MOST_ARROWS = 200
-Columns = dict[str, Any]
 
 
 class Stays:
@@ -121,9 +121,7 @@ def _addresses(capture: xr.Dataset, placement: Integers) -> Any:
     base = capture["heap_address"].values[heap]
     offset = capture["placement_offset"].values[placement].astype(np.uint64)
     codes, values = distinct(np.where(base == UNKNOWN_ADDRESS, base, base + offset))
-    spelt = [
-        "not recorded" if each == UNKNOWN_ADDRESS else f"0x{each:X}" for each in values.tolist()
-    ]
+    spelt = [NOT_RECORDED if each == UNKNOWN_ADDRESS else f"0x{each:X}" for each in values.tolist()]
     return np.array(spelt, object)[codes]
 
 

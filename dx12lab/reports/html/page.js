@@ -5,14 +5,14 @@ const data = JSON.parse(byId("payload").textContent)
 const range = (count) => Array.from({length: count}, (_, at) => at)
 const state = {found: null, selected: null}
 const ROWS_AT_A_TIME = 200
-const BAR = 0.84
+const {bar: BAR, units: UNITS} = data
 
 function shown(value, shows) {
   if (shows === "text") return value
   if (shows === "number") return value.toLocaleString("en-US")
   if (value < 0 && shows === "bytes") return "not recorded"
   const size = Math.abs(value)
-  const [factor, unit] = size >= 2 ** 20 ? [2 ** 20, "MiB"] : size >= 1024 ? [1024, "KiB"] : [1, "B"]
+  const [, factor, unit] = UNITS.find(([least]) => size >= least) ?? [0, 1, "B"]
   const digits = {maximumFractionDigits: size < 10 * factor ? 2 : 1}
   const sign = shows === "change" && value > 0 ? "+" : ""
   return `${sign}${(value / factor).toLocaleString("en-US", digits)} ${unit}`
@@ -205,7 +205,7 @@ Bokeh.set_log_level("warn")
 let map = null
 const listing = new Listing(data.table, () => map?.reveal())
 if (data.map) map = new HeapMap(data.map, await embed(data.map.figure, "map"), () => listing.refill(state.selected))
-const now = data.curves && (await embed(data.curves, "curves")).model.document.get_model_by_name("now")
+const now = data.curves && (await embed(data.curves, "curves")).model.document.get_model_by_name("curves_now")
 
 const slider = byId("step")
 let player = null

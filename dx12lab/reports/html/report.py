@@ -10,10 +10,11 @@ import jinja2
 import numpy as np
 import xarray as xr
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, Range1d, Span
+from bokeh.models import ColumnDataSource, Range1d
 from bokeh.util.paths import static_path
 
 from dx12lab._errors import InputError
+from dx12lab._units import SHOWN_UNITS
 from dx12lab.heaps.diff_schema import DIFF
 from dx12lab.heaps.owners import Owners
 from dx12lab.heaps.snapshot import Moment
@@ -24,6 +25,7 @@ from dx12lab.model.validation import require, shape_problems
 from dx12lab.plots import theme
 from dx12lab.plots.data_table import shown
 from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.map_layout import BAR
 from dx12lab.reports.html import pages
 from dx12lab.reports.html.map_data import map_data
 from dx12lab.reports.html.masking import Mask
@@ -69,6 +71,8 @@ def report_html(
                 for each in listing.columns
             ],
         },
+        "bar": BAR,
+        "units": SHOWN_UNITS,
         "events": events,
         "captions": list(page.steps.values()),
     }
@@ -132,12 +136,10 @@ def _map(page: pages.Page, events: list[int]) -> tuple[dict[str, Any], list[them
         source.data = {name: [] for name in source.data}
     used = np.unique(data["blocks"]["code"])
     legend = [page.colours.legend[code] for code in used]
-    legend += [theme.LegendEntry("padding", "#d0d0d0", "hatch")] * bool(
-        (data["blocks"]["padding"] > 0).any()
-    )
-    legend.append(theme.LegendEntry("free", theme.INK, "outline"))
+    legend += [theme.PADDING] * bool((data["blocks"]["padding"] > 0).any())
+    legend.append(theme.FREE)
     if not data["rows"]["live"].all():
-        legend.append(theme.LegendEntry("heap that does not exist now", theme.INK, "dashed"))
+        legend.append(theme.ABSENT_HEAP)
     if len(data["arrows"]["x0"]):
         legend.append(theme.LegendEntry("copy, ending in a dot", theme.RED, "line"))
     inks = [theme.ink_on(entry.colour) for entry in page.colours.legend] + [theme.INK]
@@ -158,7 +160,7 @@ def _curves(page: pages.Page) -> Any:
     theme.in_bytes(plot.yaxis[0])
     plot.yaxis[0].ticker.desired_num_ticks = 4
     plot.xaxis[0].ticker.min_interval = 1
-    plot.add_layout(Span(name="now", location=0, dimension="height", line_color=theme.SELECTED))
+    theme.add_cursor(plot)
     return plot
 
 

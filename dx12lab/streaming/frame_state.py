@@ -18,7 +18,7 @@ STATES = ("absent", "resident", "idle", "loading", "waiting", "tail", "retiring"
 ABSENT, RESIDENT, IDLE, LOADING, WAITING, TAIL, RETIRING, FREE = range(len(STATES))
 
 
-class Moment:
+class FrameState:
     """The frame with this number. Textures are given by position.
 
     A Run does not hold which tiles were wanted. Without its `feedback`, no tile is known to be

@@ -32,7 +32,7 @@ def view_reach(sample: Probe) -> float:
     return float(2 ** (np.ceil(2 * np.log2(reach)) / 2))
 
 
-class FootprintPlot:
+class TexelPlot:
     """Its coordinates run from -1 to 1 round the sample, with v downwards."""
 
     def __init__(self, name: str, side: int) -> None:
@@ -72,7 +72,13 @@ class FootprintPlot:
         self._set("taps", *((sample.taps - sample.centre) / reach).T)
 
     def _set(self, part: str, *columns: Any) -> None:
-        self._sources[part].data = dict(zip(_COLUMNS[part], map(list, columns), strict=True))
+        self._sources[part].data = dict(zip(_COLUMNS[part], map(_column, columns), strict=True))
+
+
+def _column(values: Any) -> Any:
+    """Numbers as an array, which travels as one buffer."""
+    array = np.array(values)
+    return array.tolist() if array.dtype.kind == "U" else array
 
 
 def _grid(centre: np.ndarray, side: int, reach: float) -> np.ndarray:

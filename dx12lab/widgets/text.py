@@ -1,0 +1,37 @@
+"""Sentences and legends, in which users' names stay text."""
+
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import ipywidgets
+import traitlets
+
+from dx12lab.plots.theme import LegendEntry, legend_html
+
+ANSWER = "font-size: 1.1em"
+NOTE = "color: var(--jp-ui-font-color2, #666)"
+ERROR = "border-left: 4px solid #d55e00; padding: 4px 8px"
+_PARAGRAPH = "line-height: 1.4; overflow-wrap: anywhere"
+# MathJax would otherwise typeset a name that has dollar signs in it.
+_PLAIN = "mathjax_ignore tex2jax_ignore"
+
+
+class Words(ipywidgets.HTML):
+    """A paragraph, which takes no room while its `text` is empty."""
+
+    text = traitlets.Unicode()
+
+    def __init__(self, css: str = "") -> None:
+        self._css = f"{_PARAGRAPH}; {css}"
+        super().__init__(layout={"display": "none"})
+
+    @traitlets.observe("text")
+    def _render(self, _: Any) -> None:
+        self.value = f'<div class="{_PLAIN}" style="{self._css}">{html.escape(self.text)}</div>'
+        self.layout.display = None if self.text else "none"
+
+
+class Legend(ipywidgets.HTML):
+    def show(self, entries: Iterable[LegendEntry]) -> None:
+        self.value = f'<div class="{_PLAIN}">{legend_html(entries)}</div>'
