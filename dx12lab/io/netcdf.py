@@ -1,9 +1,14 @@
 """`save`: a Dataset as netCDF-4. `readers/netcdf.py` undoes each encoding made here."""
 
+import errno
+import io
 import json
 import math
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +28,9 @@ JSON_ATTRS = "dx12lab_attrs"
 # Marks text that was a NumPy string array rather than an array of objects.
 FIXED_WIDTH = "dx12lab_fixed_width"
 
+_MOST_IN_MEMORY = 256 * MIB  # before compression
+_BLOCK_BYTES = 64 * MIB
+
 
 def save(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write a Dataset as netCDF-4, from which `load` gives it back exactly.
@@ -30,8 +38,6 @@ def save(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
     An older file at `path` is replaced only once the new one is complete. Frames that are lazy
     are written a block at a time.
     """
-    import h5netcdf  # slow to import, and the reader's constants live here
-
     if not isinstance(data, xr.Dataset) or "dx12lab_kind" not in data.attrs:
         raise InputError(
             "Only a Dataset that dx12lab made can be saved",
@@ -42,18 +48,45 @@ def save(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
     total = sum(variable.size for variable in data.variables.values())
     with (
         replacing(path) as draft,
-        h5netcdf.File(draft, "w") as file,
+        _created(draft, data.nbytes) as (file, check_room),
         progress_bar("Saving", total, " values") as progress,
     ):
+
+        def advance(count: int) -> None:
+            check_room()
+            progress.update(count)
+
         file.dimensions = {str(name): size for name, size in data.sizes.items()}
         file.attrs.update(_storable(data.attrs))
         if others := [str(name) for name in data.coords if name not in data.dims]:
             file.attrs["coordinates"] = " ".join(others)
         for name, variable in data.variables.items():
-            _write(file, str(name), variable, progress)
+            _write(file, str(name), variable, advance)
 
 
-def _write(file: Any, name: str, variable: xr.Variable, progress: Any) -> None:
+@contextmanager
+def _created(path: Path, size: int) -> Iterator[tuple[Any, Callable[[], None]]]:
+    """A new file, and a check to call between blocks.
+
+    HDF5 crashes the process when a write fails, so it must never meet a full disk.
+    """
+    import h5netcdf  # slow to import, and the reader's constants live here
+
+    def check_room() -> None:
+        if shutil.disk_usage(path.parent).free < 2 * _BLOCK_BYTES:
+            raise OSError(errno.ENOSPC, "The disk is nearly full")
+
+    if size > _MOST_IN_MEMORY:
+        check_room()
+        with h5netcdf.File(path, "w") as file:
+            yield file, check_room
+    else:
+        with h5netcdf.File(content := io.BytesIO(), "w") as file:
+            yield file, lambda: None
+        path.write_bytes(content.getbuffer())
+
+
+def _write(file: Any, name: str, variable: xr.Variable, advance: Callable[[int], None]) -> None:
     attrs = _storable(variable.attrs)
     if variable.dtype.kind in "OUT":
         values = np.asarray(variable.values, object)
@@ -67,7 +100,7 @@ def _write(file: Any, name: str, variable: xr.Variable, progress: Any) -> None:
         codes = pd.Index(words, object).get_indexer(values.ravel())
         if not 0 < len(words) < 256 or (codes < 0).any():
             _write_text(file, name, variable.dims, values, attrs)
-            progress.update(values.size)
+            advance(values.size)
             return
         attrs["flag_values"] = np.arange(len(words), dtype=np.uint8)
         variable = xr.Variable(variable.dims, codes.astype(np.uint8).reshape(values.shape))
@@ -82,11 +115,13 @@ def _write(file: Any, name: str, variable: xr.Variable, progress: Any) -> None:
     elif variable.size:
         # Whole chunks at a time, or each would be compressed again and again.
         chunk = stored.chunks[0]
-        rows = chunk * max(1, 64 * MIB // (chunk * variable.size // len(variable) * dtype.itemsize))
+        rows = chunk * max(
+            1, _BLOCK_BYTES // (chunk * variable.size // len(variable) * dtype.itemsize)
+        )
         for block in block_slices(len(variable), 0, rows):
             values = variable[block].values
             stored[block] = values.astype(dtype, copy=False)
-            progress.update(values.size)
+            advance(values.size)
 
 
 def _write_text(
