@@ -96,7 +96,7 @@ def _parse(source: Source) -> tuple[dict[int, _Declared], dict[int, list[tuple[i
             raise source.error(
                 error.problem,
                 place=f"byte {start - _PAIR.size:,}",
-                remedy=error.remedy or "Check the code that wrote the file.",
+                remedy=error.remedy or "Write each run to a file of its own, in binary mode.",
             ) from None
     return declared, dict(maps)
 
@@ -113,7 +113,8 @@ def _records(source: Source) -> Iterator[tuple[int, int, int]]:
         )
     while at + _PAIR.size <= len(data):
         kind, length = _PAIR.unpack_from(data, at)
-        if at + _PAIR.size + length > len(data) or (not kind and not data[at:].strip(b"\0")):
+        is_cut = kind in (_TEXTURE, _MAP) and at + _PAIR.size + length > len(data)
+        if is_cut or (not kind and not data[at:].strip(b"\0")):
             break
         yield kind, at + _PAIR.size, length
         at += _PAIR.size + length

@@ -80,6 +80,8 @@ def test_a_record_cut_short_costs_only_itself(tail):
         (START + texture(0) + texture(0, region=128), "declared twice"),
         (START + texture(0, region=100), "power of two"),
         (START + record(7, 1), "no record of type 7"),
+        (FILE + FILE, "file of its own"),
+        (FILE + (cells(9, 10, 1, 1, 1, 1) * 2).replace(b"\n", b"\r\n"), "binary mode"),
         (FILE + cells(5, 2**32 - 1, 0, 0, 0, 0), "DX12LAB_MAX_ROWS"),
     ],
 )
