@@ -12,9 +12,7 @@ from dx12lab.allocators.requests import Requests
 from dx12lab.allocators.serving import holes_in_search_order, serve
 from dx12lab.allocators.settings import Pool, Settings
 from dx12lab.heaps.ranges import heap_bases
-from dx12lab.model.rows import positions, take
-
-Columns = dict[str, Any]
+from dx12lab.model.rows import Columns, positions, take
 
 _SEGMENTS = {"video": "L1", "system": "L0", "unknown": "unknown"}
 _POOL_COLUMNS = (

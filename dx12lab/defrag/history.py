@@ -9,10 +9,8 @@ import xarray as xr
 from dx12lab.defrag.plan import Plan
 from dx12lab.model.capture_schema import SEGMENT_FIGURES
 from dx12lab.model.deriving import derived_capture
-from dx12lab.model.rows import Integers, running_total
+from dx12lab.model.rows import Columns, Integers, running_total
 from dx12lab.model.schema import UNKNOWN_ADDRESS
-
-Columns = dict[str, Any]
 
 _KEPT = ("segment", "heap", "resource", "placement", "pool", "request", "block", "hole", "finding")
 

@@ -1,7 +1,5 @@
 """What shares memory, what that saves, and whether it is done correctly."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -25,10 +23,9 @@ from dx12lab.heaps.history import ONLY_REQUESTS, checked_history, only_requests
 from dx12lab.heaps.labels import heap_labels, resource_labels
 from dx12lab.heaps.moments import describe_event, marker_before, marker_columns
 from dx12lab.heaps.overlaps import NEVER, Overlaps, find_overlaps, peak_by
-from dx12lab.model.rows import Integers, Mask, is_recorded, positions, take
+from dx12lab.model.rows import Columns, Integers, Mask, is_recorded, positions, take
 
 MODELS = ("simple", "advanced")
-Columns = dict[str, Any]
 
 
 def aliasing(capture: xr.Dataset, *, model: str = "simple") -> xr.Dataset:

@@ -14,10 +14,9 @@ from dx12lab.heaps.owners import Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.snapshot import Moment, find_event, last_state, live_bytes, snapshot
 from dx12lab.model.matching import MATCHED_BY, Pairs, latest_placement, match_states
-from dx12lab.model.rows import Integers, distinct, is_recorded, positions, sum_by, take
+from dx12lab.model.rows import Columns, Integers, distinct, is_recorded, positions, sum_by, take
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 
-Columns = dict[str, Any]
 _NOT_OWNERS = ("idle space", "aliasing", "allocations")
 
 

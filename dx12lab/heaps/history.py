@@ -8,7 +8,7 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._units import MAX_BYTES
 from dx12lab.heaps.ranges import heap_bases, placed_ranges
-from dx12lab.model.rows import Integers, Mask, positions
+from dx12lab.model.rows import Integers, Mask, positions, stable_order
 from dx12lab.model.validation import require
 
 ONLY_REQUESTS = "These are requests, and their heaps are not recorded: replay or pack them first."
@@ -29,6 +29,15 @@ class Rectangles(NamedTuple):
     @property
     def solid(self) -> Mask:
         return (self.low < self.high) & (self.start < self.stop)
+
+
+class Sweep(NamedTuple):
+    """Rows and their shapes in order of `low`, with the `bounds` and `steps` of the kernels."""
+
+    rows: Integers
+    shapes: Rectangles
+    bounds: Integers
+    steps: Integers
 
 
 def checked_history(capture: xr.Dataset) -> xr.Dataset:
@@ -65,38 +74,39 @@ def rectangles(capture: xr.Dataset) -> Rectangles:
     return Rectangles(ranges.heap, ranges.start + base, ranges.end + base, start, stop)
 
 
-def contested(shapes: Rectangles) -> Integers:
-    """The solid rows of heaps where two live placements ever share a byte, in order of `low`."""
-    order = _order_of(shapes.low)
+def contested(shapes: Rectangles) -> Sweep:
+    """The solid rows of heaps where two live placements ever share a byte."""
+    rows = stable_order(shapes.low)
     if not (solid := shapes.solid).all():
-        order = order[solid[order]]
-    ordered = shapes.select(order)
-    if (ordered.high[:-1] <= ordered.low[1:]).all():  # as in a dump, which so compiles nothing
-        return order[:0]
+        rows = rows[solid[rows]]
+    shapes = shapes.select(rows)
+    if (shapes.high[:-1] <= shapes.low[1:]).all():  # as in a dump, which so compiles nothing
+        return _sweep(rows[:0], shapes.select(slice(0)))
     from dx12lab.heaps import overlap_kernels
 
-    bounds, steps = _sweep(ordered)
-    clashes = overlap_kernels.heaps_with_overlap(bounds, steps, ordered.low, ordered.high)
-    return order[np.repeat(clashes, np.diff(bounds))]
+    sweep = _sweep(rows, shapes)
+    clashes = overlap_kernels.heaps_with_overlap(sweep.bounds, sweep.steps, shapes.low, shapes.high)
+    kept = np.repeat(clashes, np.diff(sweep.bounds))
+    return sweep if kept.all() else _sweep(rows[kept], shapes.select(kept))
 
 
-def shared_bytes(shapes: Rectangles) -> tuple[Integers, Integers]:
-    """For solid rectangles in order of `low`, the bytes under others as each appears and goes.
+def shared_bytes(sweep: Sweep) -> tuple[Integers, Integers]:
+    """For each of its rows, the bytes under others as it appears and as it goes.
 
     Added at `start` and taken away at `stop`, they sum to placed minus occupied bytes.
     """
-    if not len(shapes.low):
-        return shapes.low, shapes.low
+    if not len(sweep.rows):
+        return sweep.rows, sweep.rows
     from dx12lab.heaps import overlap_kernels
 
-    shared = overlap_kernels.shared_bytes(*_sweep(shapes), *cells(shapes))
+    shared = overlap_kernels.shared_bytes(sweep.bounds, sweep.steps, *cells(sweep.shapes))
     return shared[1::2], shared[::2]
 
 
 def cells(shapes: Rectangles) -> tuple[Integers, Integers, Integers]:
     """Cut the byte axis wherever a rectangle begins or ends: the cuts, and each one's two."""
     ends = np.concatenate([shapes.low, shapes.high])
-    order = _order_of(ends)
+    order = stable_order(ends)
     ends = ends[order]
     new = np.diff(ends, prepend=-1) > 0
     cell = np.empty_like(order)
@@ -104,25 +114,14 @@ def cells(shapes: Rectangles) -> tuple[Integers, Integers, Integers]:
     return ends[new], cell[: len(shapes.low)], cell[len(shapes.low) :]
 
 
-def _sweep(shapes: Rectangles) -> tuple[Integers, Integers]:
-    """The `bounds` and `steps` of the kernels. In one event, the rows that go are first."""
+def _sweep(rows: Integers, shapes: Rectangles) -> Sweep:
+    """In one event, the rows that go are first."""
     bounds = np.append(np.flatnonzero(np.diff(shapes.heap, prepend=-1)), len(shapes.heap))
-    origin = np.repeat(np.arange(len(bounds) - 1) * (shapes.stop.max() + 1), np.diff(bounds))
+    events = shapes.stop.max(initial=0) + 1
+    origin = np.repeat(np.arange(len(bounds) - 1) * events, np.diff(bounds))
     moments = np.empty(2 * len(origin), np.int64)
     moments[::2], moments[1::2] = 2 * (origin + shapes.stop), 2 * (origin + shapes.start) + 1
-    return bounds, _order_of(moments)
-
-
-def _order_of(values: Integers) -> Integers:
-    """A stable argsort. Sorting values with their positions in the low bits is much faster."""
-    bits = len(values).bit_length()
-    if int(values.max(initial=0)).bit_length() + bits > 63:
-        return np.argsort(values, kind="stable")
-    packed = values << bits
-    packed |= np.arange(len(values))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
+    return Sweep(rows, shapes, bounds, stable_order(moments))
 
 
 def _in_bounds(capture: xr.Dataset) -> bool:

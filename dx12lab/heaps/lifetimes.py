@@ -2,7 +2,6 @@
 
 import numbers
 import re
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,9 +17,7 @@ from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.releases import release_columns
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.heaps.timeline import timeline
-from dx12lab.model.rows import Integers, distinct, is_recorded, positions, sum_by, take
-
-Columns = dict[str, Any]
+from dx12lab.model.rows import Columns, Integers, distinct, is_recorded, positions, sum_by, take
 
 _LEAST_CYCLES = 2  # one rise may be a cache that fills
 _SPARSE = 8  # a heap is held open if no more than one part in this many is in use

@@ -4,6 +4,8 @@ Heaps are swept one at a time, which keeps the work in the cache. `bounds` gives
 and `steps` its changes in order of time: `2 * row + 1` as a row appears, and `2 * row` as it goes.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,16 +13,19 @@ from dx12lab._kernels import kernel
 from dx12lab.model.rows import Integers, Mask
 
 _LEVELS = 6  # of 64-way branching, which is more rows than memory holds
+# A node of a segment tree: its bytes, the rows that cover all of it, and what its children cover.
+_WIDTH, _ROWS, _BELOW = range(3)
+_ONE = np.uint64(1)  # numba checks a signed index for being negative
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_AT = np.argsort([((int(_DE_BRUIJN) << bit) % 2**64) >> 58 for bit in range(64)])
 
 
-@kernel()
+@kernel(forceinline=True)
 def _lowest_bit(word: np.uint64) -> int:
-    return _BIT_AT[((word & (~word + np.uint64(1))) * _DE_BRUIJN) >> np.uint64(58)]
+    return _BIT_AT[((word & (~word + _ONE)) * _DE_BRUIJN) >> np.uint64(58)]
 
 
-@kernel()
+@kernel(forceinline=True)
 def _next_member(tree: NDArray[np.uint64], row: int) -> int:
     """The least member from `row` on. Each bit of a level says whether a word below has any."""
     level, at = 0, row
@@ -32,12 +37,12 @@ def _next_member(tree: NDArray[np.uint64], row: int) -> int:
     return found
 
 
-@kernel()
+@kernel(forceinline=True)
 def _toggle(tree: NDArray[np.uint64], row: int) -> None:
     for level in range(_LEVELS):
         at = row >> (6 * level)
         before = tree[level, at >> 6]
-        tree[level, at >> 6] ^= np.uint64(1) << np.uint64(at & 63)
+        tree[level, at >> 6] ^= _ONE << np.uint64(at & 63)
         if before and tree[level, at >> 6]:
             return
 
@@ -81,43 +86,53 @@ def shared_bytes(
         origin = first[bounds[heap]]
         cells = last[bounds[heap] : bounds[heap + 1]].max() - origin
         leaves = 1
-        while leaves < cells:
+        while leaves < cells + 2:  # an empty one at each end
             leaves *= 2
-        # For each node: its bytes, the rows that cover all of it, and what its children cover.
-        width = np.zeros(2 * leaves, np.int64)
-        cover, below = np.zeros_like(width), np.zeros_like(width)
-        width[leaves : leaves + cells] = np.diff(edges[origin : origin + cells + 1])
+        tree = np.zeros((2 * leaves, 3), np.int64)
+        tree[leaves + 1 : leaves + 1 + cells, _WIDTH] = np.diff(edges[origin : origin + cells + 1])
         for node in range(leaves - 1, 0, -1):
-            width[node] = width[2 * node] + width[2 * node + 1]
+            tree[node, _WIDTH] = tree[2 * node, _WIDTH] + tree[2 * node + 1, _WIDTH]
         for step in steps[2 * bounds[heap] : 2 * bounds[heap + 1]]:
             row, sign = step >> 1, 2 * (step & 1) - 1
-            left, right = first[row] - origin + leaves, last[row] - origin + leaves
-            # Two paths climb from the ends of the row, each carrying a change in covered bytes.
-            left_path, right_path, left_change, right_change = left, right - 1, 0, 0
-            while left_path and (left < right or left_change or right_change):
-                if left_path == right_path:
-                    left_change, right_change = left_change + right_change, 0
-                below[left_path] += left_change
-                below[right_path] += right_change
-                left_change *= cover[left_path] == 0
-                right_change *= cover[right_path] == 0
-                if left < right and left & 1:
-                    left_change += _cover(width, cover, below, left, sign)
-                    left += 1
-                if left < right and right & 1:
-                    right -= 1
-                    right_change += _cover(width, cover, below, right, sign)
-                left, right = left >> 1, right >> 1
-                left_path, right_path = left_path >> 1, right_path >> 1
-            shared[step] = edges[last[row]] - edges[first[row]] - abs(left_change + right_change)
+            left, right = first[row] - origin + leaves, last[row] - origin + leaves + 1
+            change = _cover_between(tree, np.uint64(left), np.uint64(right), sign)
+            shared[step] = edges[last[row]] - edges[first[row]] - abs(change)
     return shared
 
 
-@kernel()
-def _cover(width: Integers, cover: Integers, below: Integers, node: int, sign: int) -> int:
-    """Count one row more or fewer on a node; returns the change in its covered bytes."""
-    cover[node] += sign
-    return sign * (width[node] - below[node]) * (cover[node] == (sign > 0))
+@kernel(forceinline=True)
+def _cover_between(tree: Integers, left: np.uint64, right: np.uint64, sign: int) -> int:
+    """Count one row more or fewer between two leaves; returns the change in covered bytes.
+
+    Two paths climb from the leaves and cover their inner siblings. Which those are cannot be
+    predicted, so the others are counted 0 times and not branched around.
+    """
+    left_change = right_change = 0
+    while left ^ right != _ONE:
+        left_change += _cover(tree, left ^ _ONE, sign * np.int64(~left & _ONE))
+        right_change += _cover(tree, right ^ _ONE, sign * np.int64(right & _ONE))
+        left, right = left >> _ONE, right >> _ONE
+        left_change = _carry(tree, left, left_change)
+        right_change = _carry(tree, right, right_change)
+    change = left_change + right_change
+    while change and left > _ONE:
+        left >>= _ONE
+        change = _carry(tree, left, change)
+    return change
+
+
+@kernel(forceinline=True)
+def _cover(tree: Integers, node: np.uint64, rows: Any) -> int:
+    """Add 1, 0 or -1 rows to a node; returns the change in its covered bytes."""
+    tree[node, _ROWS] += rows
+    return rows * (tree[node, _WIDTH] - tree[node, _BELOW]) * (tree[node, _ROWS] == (rows > 0))
+
+
+@kernel(forceinline=True)
+def _carry(tree: Integers, node: np.uint64, change: int) -> int:
+    """Tell a node of a change in a child; returns its own, which is none while a row covers it."""
+    tree[node, _BELOW] += change
+    return change * (tree[node, _ROWS] == 0)
 
 
 @kernel()

@@ -8,7 +8,7 @@ import xarray as xr
 from dx12lab._units import KIB
 from dx12lab.heaps.history import Rectangles, cells, contested, rectangles, shared_bytes
 from dx12lab.heaps.ranges import heap_bases
-from dx12lab.model.rows import Integers, Mask, distinct, positions
+from dx12lab.model.rows import Integers, Mask, distinct, positions, stable_order
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
 
 NEVER = np.iinfo(np.int64).max
@@ -44,10 +44,11 @@ def find_overlaps(capture: xr.Dataset) -> Overlaps:
     shapes = _with_whole_pages(capture, exact, resource)
     group, partner, appearing, going = (np.full(count, fill) for fill in (-1, -1, 0, 0))
     shared_from = np.full(count, NEVER)
-    if len(rows := contested(shapes)):
-        group[rows], met, shared_from[rows] = _link(shapes.select(rows), user[rows])
+    sweep = contested(shapes)
+    if len(rows := sweep.rows):
+        group[rows], met, shared_from[rows] = _link(sweep.shapes, user[rows])
         partner[rows] = np.where(met >= 0, rows[met], -1)
-        appearing[rows], going[rows] = shared_bytes(exact.select(rows))
+        appearing[rows], going[rows] = shared_bytes(sweep._replace(shapes=exact.select(rows)))
     return Overlaps(shapes, user, group, partner, shared_from, appearing, going)
 
 
@@ -56,7 +57,7 @@ def peak_by(
 ) -> Integers:
     """For each group, the highest total of `up` added at `start` and `down` taken at `stop`."""
     owner, change = np.tile(group, 2), np.concatenate([-down, up])
-    order = np.lexsort((np.concatenate([stop, start]), owner))
+    order = stable_order((owner + 1) * (stop.max(initial=0) + 1) + np.concatenate([stop, start]))
     peaks = np.zeros(count + 1, np.int64)
     np.maximum.at(peaks, owner[order], np.cumsum(change[order]))  # each group sums to zero
     return peaks[:count]
@@ -69,7 +70,7 @@ def _link(shapes: Rectangles, user: Integers) -> tuple[Integers, Integers, Integ
     count = len(user)
     parent, partner, shared_from = np.arange(count), np.full(count, -1), np.full(count, NEVER)
     state = (np.full((len(edges), 2), -1), parent, partner, shared_from)
-    order = np.argsort(shapes.start, kind="stable")
+    order = stable_order(shapes.start)
     for at in range(0, count, _ROWS_A_CALL):  # in pieces, so that it can be interrupted
         rows = order[at : at + _ROWS_A_CALL]
         overlap_kernels.link_overlaps(rows, first, last, shapes.start, shapes.stop, user, *state)

@@ -12,6 +12,7 @@ from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.snapshot import last_state
 from dx12lab.model.rows import (
+    Columns,
     Integers,
     column,
     distinct,
@@ -23,8 +24,6 @@ from dx12lab.model.rows import (
 )
 from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, text, word
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
-
-Columns = dict[str, Any]
 
 NOMINAL = "Committed sizes are nominal: a driver may pack small resources together"
 

@@ -131,12 +131,12 @@ def _mapped_figures(capture: xr.Dataset) -> dict[str, Grid]:
     heap_bytes = running(slice(None), *lived, heap_size, heap_size)
     shapes = rectangles(capture)
     placed = occupied = running(shapes.heap, shapes.start, shapes.stop, size, size)
-    rows, inside = contested(shapes), shapes.high - shapes.low
-    if len(rows) or (inside != size).any():
+    sweep, inside = contested(shapes), shapes.high - shapes.low
+    if len(sweep.rows) or (inside != size).any():
         up, down = inside, inside.copy()
-        appearing, going = shared_bytes(shapes.select(rows))
-        up[rows] -= appearing
-        down[rows] -= going
+        appearing, going = shared_bytes(sweep)
+        up[sweep.rows] -= appearing
+        down[sweep.rows] -= going
         occupied = running(shapes.heap, shapes.start, shapes.stop, up, down)
     resident = _unknown(shape)
     if "eviction" in capture.dims:

@@ -72,6 +72,19 @@ def distinct(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     return codes.astype(np.int64, copy=False), np.asarray(uniques, values.dtype)
 
 
+def stable_order(values: Integers) -> Integers:
+    """A stable argsort of values that are not negative."""
+    bits = len(values).bit_length()
+    if int(values.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(values, kind="stable")
+    # NumPy sorts values, here with their positions in the low bits, far faster than it argsorts.
+    packed = values << bits
+    packed |= np.arange(len(values))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
 def align_up(values: Any, alignment: Any) -> Any:
     """Round up to a multiple of `alignment`."""
     return -(-values // alignment) * alignment

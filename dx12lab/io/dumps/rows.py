@@ -14,10 +14,8 @@ from dx12lab.io.dumps.document import Range
 from dx12lab.io.dumps.layouts import Layout, PoolRow, SegmentRow, Totals
 from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
-from dx12lab.model.rows import Integers, distinct
+from dx12lab.model.rows import Columns, Integers, distinct
 from dx12lab.model.vocabulary import RESOURCE_FLAGS
-
-Columns = dict[str, Any]
 
 _KINDS = {
     "BUFFER": "buffer",

@@ -12,10 +12,8 @@ from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.log.state import LIVE, Rows, State
 from dx12lab.model.log.uses import CALLS
 from dx12lab.model.log.words import SEGMENTS
-from dx12lab.model.rows import Integers
+from dx12lab.model.rows import Columns, Integers
 from dx12lab.model.schema import UNKNOWN_ADDRESS
-
-Columns = dict[str, Any]
 
 _DESCRIBED = ("height", "depth_or_array_size", "mip_levels", "samples", "layout")
 
