@@ -63,6 +63,8 @@ class View(Controlled):
         self._bridges = [each for each in shown if isinstance(each, Bridge)]
         rows = [flow(*row) for row in controls if row]
         self.children = [self._answer, self._error, *rows, self._legend, *shown, self._note]
+        for bridge in self._bridges[:1]:
+            bridge.neighbours = [each.model_id for each in with_parts([self, *self._links])]
 
     def _set_note(self, *sentences: str | None) -> None:
         self._note.text = " ".join(filter(None, sentences))
@@ -138,13 +140,16 @@ def ends_of(axis_range: Any) -> list[tuple[Any, str]]:
     return [(axis_range, "start"), (axis_range, "end")]
 
 
-def close_all(widgets: Iterable[Any]) -> None:
-    """Close widgets with their children, layouts and styles, which ipywidgets leaves open."""
+def with_parts(widgets: Iterable[Any]) -> Iterator[ipywidgets.Widget]:
+    """Open widgets, each followed by its children, layout and style."""
     for widget in widgets:
-        if isinstance(widget, View):
-            widget.close()
-        elif isinstance(widget, ipywidgets.Widget) and widget.comm is not None:
+        if isinstance(widget, ipywidgets.Widget) and widget.comm is not None:
             parts = [getattr(widget, name, None) for name in ("layout", "style")]
-            children = getattr(widget, "children", ())
-            widget.close()
-            close_all([*children, *parts])
+            yield widget
+            yield from with_parts([*getattr(widget, "children", ()), *parts])
+
+
+def close_all(widgets: Iterable[Any]) -> None:
+    """With their parts, which ipywidgets leaves open."""
+    for widget in with_parts(widgets):
+        widget.close()

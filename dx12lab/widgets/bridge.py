@@ -39,6 +39,8 @@ class Bridge(Scripted):
     # dropped, and later views ask the kernel, so that saved widget state stays small.
     _runtime = traitlets.Bytes(b"").tag(sync=True)
     _snapshot = traitlets.Dict().tag(sync=True)
+    #: The model ids of the widgets that are closed with this one, for the browser to let go of.
+    neighbours = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _has_sent_runtime: ClassVar[bool] = False
 
     def __init__(self, root: UIElement) -> None:

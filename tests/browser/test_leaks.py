@@ -1,17 +1,18 @@
 import pytest
 
 SETUP = """
-import gc, ipywidgets, dx12lab
+import gc, itertools, pathlib, tempfile, ipywidgets
 from bokeh.model import Model
-from tests.captures import crowded
+from tests.widgets.test_closing import WIDGETS
 
-stage = ipywidgets.VBox()
+stage, folder = ipywidgets.VBox(), pathlib.Path(tempfile.mkdtemp(dir="."))
+makers = itertools.cycle(WIDGETS.values())
 
 def replace():
     for old in stage.children:
         stage.children = []
         old.close()
-    stage.children = [dx12lab.HeapMap(crowded(4, 200))]
+    stage.children = [next(makers)(folder)]
 
 def alive():
     gc.collect()
@@ -26,16 +27,26 @@ DOCUMENTS = (
 
 
 @pytest.mark.slow
-def test_a_hundred_widgets_leave_nothing_in_python_and_no_plots_in_the_browser(lab):
+def test_a_hundred_widgets_leave_nothing_in_python_or_the_browser(lab):
     lab.show(SETUP)
-    lab.js("(window.closed_plots = []).length")
-    before = lab.python("alive()")
-    for _ in range(100):
-        lab.js("closed_plots.push(new WeakRef(view('heap_map'))), (plots()[0].dataset.old = true)")
-        lab.python(run="replace()")
-        lab.wait("!plots()[0].dataset.old")
-        lab.wait_for_plots()
-    lab.context.new_cdp_session(lab.page).send("HeapProfiler.collectGarbage")
-    assert (lab.python("alive()"), lab.js(DOCUMENTS)) == (before, 1)
-    # V8's hidden classes hold on to a few, however many there were.
-    assert lab.js("closed_plots.filter((each) => each.deref()).length") < 10
+    tools = lab.context.new_cdp_session(lab.page)
+
+    def open_each_widget():
+        for _ in range(lab.python("len(WIDGETS)")):
+            lab.js("plots().forEach((host) => (host.dataset.old = true))")
+            lab.python(run="replace()")
+            lab.wait("plots().every((host) => !host.dataset.old)")
+            lab.wait_for_plots()
+
+    def nodes():
+        lab.page.wait_for_timeout(1000)
+        for _ in range(3):  # each frees what the finalisers of the one before let go of
+            tools.send("HeapProfiler.collectGarbage")
+        return tools.send("Memory.getDOMCounters")["nodes"]
+
+    open_each_widget()  # whatever is made once and for all
+    objects, elements = lab.python("alive()"), nodes()
+    for _ in range(10):
+        open_each_widget()
+    assert (lab.python("alive()"), lab.js(DOCUMENTS)) == (objects, 1)
+    assert nodes() - elements < 100  # less than one a widget, each of which has hundreds

@@ -31,10 +31,13 @@ class Distant(Executor):
 @pytest.fixture(scope="module")
 def dask_client(tmp_path_factory):
     try:
+        import dask
         import distributed
     except ImportError:
         unavailable("dask.distributed is not installed")
     with (
+        # It drops an idle worker's copy on a timer, which the worker may then fetch from a peer.
+        dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
