@@ -4,7 +4,7 @@
     renderer = Renderer(scene)  # keep it: this lays out the meshes and images
     view = renderer.view(scene.camera(frame), (640, 360), Settings.of(feedback))
     ideal = view.picture  # (y, x, 3) uint8, top row first
-    actual = view.with_residency({texture: clamp_map, ...})
+    actual, missing = view.with_residency({texture: clamp_map, ...})
 
 Keep a View while only the residency changes: `with_residency` paints just the blurred pixels.
 """
@@ -63,8 +63,9 @@ class View:
         """With every mip resident."""
         return self._painted(self._ideal_lods, self._sky())
 
-    def with_residency(self, residency: Residency) -> Picture:
-        """With each sample clamped to the finest mip that is resident under it.
+    def with_residency(self, residency: Residency) -> tuple[Picture, NDArray[np.float32]]:
+        """With each sample clamped to the finest mip that is resident under it, and by how many
+        mips each pixel is then too blurry: 0 where it is sharp or shows no texture.
 
         `residency` maps a texture's position in the scene to its residency map: (y, x), one byte
         for each tile of mip 0. Textures that are left out are wholly resident. A pixel is as many
@@ -72,11 +73,7 @@ class View:
         """
         missing = self._missing(residency)
         lods = np.where(missing > 0, self._ideal_lods + missing, np.float32(-1))
-        return self._painted(lods, self.picture.copy())
-
-    def missing_mips(self, residency: Residency) -> NDArray[np.float32]:
-        """By how many mips each pixel is too blurry; 0 where it is sharp or shows no texture."""
-        return self._missing(residency)[self._crop]
+        return self._painted(lods, self.picture.copy()), missing[self._crop]
 
     def samples(self, texture: int | None = None) -> Samples:
         """What each pixel samples in the full-size frame: `texture`, or else its first one."""

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,8 +64,8 @@ def finest_in_tiles(
     for axis in (1, 0):
         first, stop = tile_cells(texture, region, mip, axis)
         # The n-th cell of every tile at once; a tile that has fewer repeats its last.
-        nth = (np.minimum(first + n, stop - 1) for n in range((stop - first).max()))
-        min_mip = reduce(np.minimum, (min_mip.take(cells, -1 - axis) for cells in nth))
+        nth = np.minimum(first + np.arange((stop - first).max())[:, None], stop - 1)
+        min_mip = min_mip.take(nth, -1 - axis).min(-2 - axis)
     return min_mip
 
 

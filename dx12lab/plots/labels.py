@@ -15,7 +15,10 @@ def fitted(name: str, most: int) -> str:
 
 
 def fitted_leaf(name: str, most: int) -> str:
-    """The whole name if it fits, or else as much as fits of the last part of its path."""
+    """The whole name if it fits, or else the last part of its path, or that without its middle."""
     if fitted(name, most) != name:
         name = re.split(r"[/\\](?=.)", name)[-1]
-    return fitted(name[::-1], most)[::-1]
+    end = fitted(name, most)
+    if end == " ".join(name.split()):
+        return end
+    return fitted(name[::-1], most - (kept := min(3, len(end) // 2)))[::-1] + end[len(end) - kept :]

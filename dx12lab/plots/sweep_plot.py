@@ -10,7 +10,7 @@ from bokeh import models
 
 from dx12lab.plots import theme
 from dx12lab.plots.theme import LegendEntry, in_bytes, new_figure
-from dx12lab.sweeping.reading import curve, enough, in_words, is_scale, setting, spelled
+from dx12lab.sweeping.reading import curve, in_words, is_scale, setting, spelled, sweet_spot
 
 _TICK_TEXT = "return ticks_source.data.label[tick] ?? ''"
 _FAILED = LegendEntry("failed or not known", theme.GREY, "outline")
@@ -24,8 +24,8 @@ def point_columns(
     rows = []
     for number, (at, colour) in enumerate(zip(lines, cycle(theme.PALETTE))):
         line = curve(result, figure, option, at)
-        place = enough(figure, line.values)
-        is_knee = not is_scale(result[option]) or place != len(line) - 1
+        best, gets_worse = sweet_spot(figure, line)
+        is_plateau = is_scale(result[option]) and not gets_worse
         order = result.indexes[option].get_indexer(line[option].values)
         for x, (position, value) in enumerate(zip(order.tolist(), line.values, strict=True)):
             point = {**at, option: position}
@@ -36,7 +36,8 @@ def point_columns(
                     "line": number,
                     "position": position,
                     "colour": colour,
-                    "is_enough": x == place and is_knee,
+                    "is_enough": x in best and not (is_plateau and x == len(line) - 1),
+                    "is_plateau": is_plateau,
                     "settings": ", ".join(setting(result, *each) for each in point.items()),
                     "value": result["error"].isel(point).item() or spelled(result[figure], value),
                 }
@@ -103,7 +104,7 @@ class SweepPlot:
             for line, colour in zip(lines, by_line["colour"][:, 0], strict=True)
             if compare
         ]
-        ring = _ENOUGH if is_scale(result[option]) else _ENOUGH._replace(label="best")
+        ring = _ENOUGH if points["is_plateau"].all() else _ENOUGH._replace(label="best")
         self.legend += [ring] * bool(points["is_enough"].any()) + [_FAILED] * (not known.all())
 
     def nearest(self, x: float, y: float) -> tuple[int, int]:

@@ -42,7 +42,7 @@ class Pictures:
         """The picture, and the share of its pixels that are blurrier than the ideal."""
         view = self._view(state.frame)
         clamps = {id_: state.resident_map(at) for at, id_ in enumerate(self._ids)}
-        picture, lacking = view.with_residency(clamps), view.missing_mips(clamps)
+        picture, lacking = view.with_residency(clamps)
         blurry = lacking >= _NOTICEABLE
         if tint:
             strength = np.minimum(0.2 + 0.15 * lacking[blurry], 0.8)[:, None]

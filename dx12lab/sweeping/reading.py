@@ -61,13 +61,26 @@ def known_values(result: xr.Dataset, figure: str) -> xr.DataArray:
     return values.astype(np.float64).where(~unknown)
 
 
-def enough(figure: str, values: NDArray[np.float64]) -> int | None:
-    """The position of the first value that none of the others improves on, within TOLERANCE."""
-    if np.isnan(values).all():
-        return None
+def best_values(figure: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Those that none of the others improves on, within TOLERANCE."""
     costs = -values if figure in _MORE_IS_BETTER else values
-    best = np.nanmin(costs)
-    return int(np.argmax(costs <= best + TOLERANCE * abs(best)))
+    best = np.min(costs, initial=np.inf, where=~np.isnan(costs))
+    return costs <= best + TOLERANCE * abs(best)
+
+
+def sweet_spot(figure: str, line: xr.DataArray) -> tuple[range, bool]:
+    """The positions to mark on a curve, and whether going past them makes the figure worse.
+
+    Where it does not, the first of the best values is enough.
+    """
+    is_best = best_values(figure, line.values)
+    if not is_best.any():
+        return range(0), False
+    first = int(is_best.argmax())
+    worse = np.flatnonzero(~is_best[first:] & ~np.isnan(line.values[first:]))
+    if not (len(worse) and is_scale(line[line.dims[0]])):
+        return range(first, first + 1), False
+    return range(first, first + int(np.argmin(is_best[first:]))), True
 
 
 def curve(result: xr.Dataset, figure: str, option: str, at: Mapping[str, int]) -> xr.DataArray:
@@ -79,7 +92,7 @@ def curve(result: xr.Dataset, figure: str, option: str, at: Mapping[str, int]) -
 def best_point(result: xr.Dataset, figure: str) -> dict[str, int]:
     """Positions of the first point, in the order given, that is as good as any."""
     values = known_values(result, figure)
-    at = np.unravel_index(enough(figure, values.values.ravel()) or 0, values.shape)
+    at = np.unravel_index(best_values(figure, values.values).argmax(), values.shape)
     return dict(zip(options_of(result), map(int, at), strict=True))
 
 
@@ -88,19 +101,22 @@ def curve_verdict(result: xr.Dataset, figure: str, option: str, at: Mapping[str,
     line = curve(result, figure, option, at)
     held = [setting(result, name, position) for name, position in at.items() if name != option]
     lead = f"With {', '.join(held)}: " if held else ""
-    place = enough(figure, line.values)
+    best, gets_worse = sweet_spot(figure, line)
     what, along = in_words(figure), in_words(option)
-    if place is None:
+    if not best:
         return _sentence(f"{lead}{what} is not known for any {along}")
-    value, where = spelled(result[figure], line.values[place]), line[option].values[place]
-    where = spelled(result[option], where)
+    value = spelled(result[figure], line.values[best[0]])
+    where, last = (spelled(result[option], line[option].values[best[end]]) for end in (0, -1))
     if len(line) == 1:
         found = f"{what} is {value} at {along} {where}"
     elif (line.values == line.values[0]).all():
         found = f"{along} makes no difference to {what}, which is {value}"
     elif not is_scale(result[option]):
         found = f"{what} is best, {value}, with {along} {where}"
-    elif place == len(line) - 1:
+    elif gets_worse:
+        until = f" to {last}" * (len(best) > 1)
+        found = f"{what} is best, {value}, with {along} {where}{until}, and worse beyond"
+    elif best[0] == len(line) - 1:
         found = f"{what} is still improving at the highest {along}, {where}: {value}"
     else:
         found = f"{along} beyond {where} does not help; {what} is {value} there"

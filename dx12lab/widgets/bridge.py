@@ -34,6 +34,8 @@ class Bridge(Scripted):
     """
 
     _esm = module("bridge.js")
+    # By default a slider's value is centred, and seems to belong to the next slider's label.
+    _css = ".dx12lab-view .widget-hslider .widget-readout { text-align: left }"
     _version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
     # These two paint the first picture while the kernel is busy. Once a view is live they are
     # dropped, and later views ask the kernel, so that saved widget state stays small.

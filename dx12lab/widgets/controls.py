@@ -47,7 +47,7 @@ class Controlled(ipywidgets.VBox):
         spell: Callable[[Any], str],
         unlimited: str = "",
     ) -> Any:
-        return self._bind(trait, Ladder(label, rungs, spell, unlimited), "265px", to="amount")
+        return self._bind(trait, Ladder(label, rungs, spell, unlimited), "250px", to="amount")
 
     def _player(
         self, trait: str, label: str, first: int, last: int, *, step: int = 1, interval: int = 200

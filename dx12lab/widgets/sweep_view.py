@@ -24,6 +24,7 @@ class SweepView(View):
     Traits: `y`, `x`, `compare` (the option with a line for each value, or ""), and `selection`,
     the coordinates of one point, as `result.sel(view.selection)` takes them. A click selects a
     point. The sentence is about its line, and options that are not plotted are held at it.
+    `result` is the sweep.
     """
 
     y = traitlets.Unicode()
@@ -37,7 +38,7 @@ class SweepView(View):
         check_choice("figure", y, figures)
         check_choice("option", x, options)
         super().__init__()
-        self._result, self._options, self._plot = result, options, SweepPlot()
+        self.result, self._options, self._plot = result, options, SweepPlot()
         self.y, self.x, self.figure = y, x, self._plot.figure
         self.compare = next((name for name in options if name != x), "")
         self._select(reading.best_point(result, y))
@@ -54,7 +55,7 @@ class SweepView(View):
 
     def _holder(self, option: str) -> Any:
         """A choice of the value at which an option is held while it is not plotted."""
-        values = self._result[option]
+        values = self.result[option]
         labels = [(reading.spelled(values, each), at) for at, each in enumerate(values.values)]
         control = ipywidgets.Dropdown(options=labels, value=self._point()[option])
         styled(control, option).description = reading.in_words(option)
@@ -66,18 +67,18 @@ class SweepView(View):
         """The selection as positions."""
         point = {}
         for name in self._options:
-            tried = self._result[name].values.tolist()
+            tried = self.result[name].values.tolist()
             if self.selection.get(name) not in tried:
                 raise InputError(f"The selection needs {name} to be one of {tried}")
             point[name] = tried.index(self.selection[name])
         return point
 
     def _select(self, positions: dict[str, int]) -> None:
-        chosen = {name: self._result[name].values.tolist()[at] for name, at in positions.items()}
+        chosen = {name: self.result[name].values.tolist()[at] for name, at in positions.items()}
         self.selection = self.selection | chosen
 
     def _draw(self) -> None:
-        result, point = self._result, self._point()
+        result, point = self.result, self._point()
         self._compared = "" if self.compare == self.x else self.compare
         self._plot.show(result, self.y, self.x, self._compared, point)
         self._answer.text = reading.curve_verdict(result, self.y, self.x, point)

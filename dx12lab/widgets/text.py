@@ -1,6 +1,7 @@
 """Sentences and legends, in which users' names stay text."""
 
 import html
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ ERROR = "border-left: 4px solid #d55e00; padding: 4px 8px"
 _PARAGRAPH = "line-height: 1.4; overflow-wrap: anywhere"
 # MathJax would otherwise typeset a name that has dollar signs in it.
 _PLAIN = "mathjax_ignore tex2jax_ignore"
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=[KMG]iB\b)")
 
 
 class Words(ipywidgets.HTML):
@@ -28,7 +30,8 @@ class Words(ipywidgets.HTML):
 
     @traitlets.observe("text")
     def _render(self, _: Any) -> None:
-        self.value = f'<div class="{_PLAIN}" style="{self._css}">{html.escape(self.text)}</div>'
+        text = _BEFORE_A_UNIT.sub("&nbsp;", html.escape(self.text))
+        self.value = f'<div class="{_PLAIN}" style="{self._css}">{text}</div>'
         self.layout.display = None if self.text else "none"
 
 

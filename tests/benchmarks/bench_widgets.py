@@ -46,7 +46,7 @@ from tests.captures import crowded
 
 def frames_of_aliasing():
     lines = (bundled("datasets") / "deferred_frame.jsonl").read_bytes().splitlines(keepends=True)
-    uses = [line for line in lines if b'"size"' not in line and b'"op"' in line]
+    uses = [line for line in lines[1:] if b'"placed"' not in line and b'"heap"' not in line]
     return load(io.BytesIO(b"".join(lines + uses * 30)))
 """
 # Each plot notes when it has repainted after a change from the kernel, and each picture when it

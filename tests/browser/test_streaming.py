@@ -72,7 +72,7 @@ def test_a_click_chooses_a_point_of_a_sweep(lab):
     lab.click("sweep", 3, 0.5)
     lab.wait_for_text("With latency 15")
     assert lab.python("view.selection") == {"pool_bytes": 32 * MIB, "latency": 15}
-    lab.choose("y", "peak_heap_bytes")
+    lab.choose("y", "peak heap bytes")
     lab.wait(f"model('sweep_points').data.y[0] === {8 * MIB}")
     lab.choose("x", "latency")
-    lab.wait_for_text("latency makes no difference to peak_heap_bytes, which is 32 MiB")
+    lab.wait_for_text("latency makes no difference to peak heap bytes, which is 32 MiB")

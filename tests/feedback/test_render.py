@@ -34,26 +34,24 @@ def test_a_picture_shows_the_image_the_right_way_up():
 def test_missing_mips_blur_only_the_tiles_that_lack_them():
     view = view_of(stripes(8), (512, 512))
     residency = {0: np.array([[0, 3], [0, 0]], np.uint8)}
-    blurred = view.with_residency(residency)
+    blurred, missing = view.with_residency(residency)
     assert view.picture[:256, 256:].std() > 80
     assert blurred[:256, 256:].std() < 2  # a texel of mip 3 holds a whole period
     blurred[:256, 256:] = view.picture[:256, 256:]
     assert (blurred == view.picture).all()
-    np.testing.assert_allclose(
-        view.missing_mips(residency)[128::256, 128::256], residency[0], atol=1e-5
-    )
-    assert (view.with_residency({}) == view.picture).all()
+    np.testing.assert_allclose(missing[128::256, 128::256], residency[0], atol=1e-5)
+    assert (view.with_residency({})[0] == view.picture).all()
 
 
 def test_a_small_picture_has_the_lods_and_the_blur_of_the_frame_that_it_stands_for():
     view = view_of(stripes(16), (128, 128), viewport=(256, 256))
     assert view.samples().lod == pytest.approx(np.ones((128, 128)), abs=1e-5)
     assert (view.samples().mip == 1).all()
-    assert (view.with_residency({0: np.ones((2, 2), np.uint8)}) == view.picture).all()
-    assert view.with_residency({0: np.full((2, 2), 3, np.uint8)}).std() < 2 < view.picture.std()
+    assert (view.with_residency({0: np.ones((2, 2), np.uint8)})[0] == view.picture).all()
+    assert view.with_residency({0: np.full((2, 2), 3, np.uint8)})[0].std() < 2 < view.picture.std()
 
 
 def test_the_last_tile_of_an_odd_texture_is_narrower():
     view = view_of(stripes(8), (600, 600), texture_side=600)
-    missing = view.missing_mips({0: np.array([[0, 0, 2]] * 3, np.uint8)})
+    _, missing = view.with_residency({0: np.array([[0, 0, 2]] * 3, np.uint8)})
     assert np.flatnonzero(missing[0] > 1).tolist() == list(range(512, 600))

@@ -38,7 +38,8 @@ def test_the_verdict_says_where_a_larger_pool_stops_helping():
     ("costs", "verdict"),
     [
         ({1: 9.0, 2: 5.04, 3: 5.0}, "X beyond 2 does not help; cost is 5.04 there"),
-        ({1: 9, 2: 3, 3: 7}, "X beyond 2 does not help; cost is 3 there"),
+        ({1: 9, 2: 3, 3: 7}, "Cost is best, 3, with x 2, and worse beyond"),
+        ({1: 3, 2: 3, 3: 7}, "Cost is best, 3, with x 1 to 2, and worse beyond"),
         ({1: 9, 2: 5, 3: 4}, "Cost is still improving at the highest x, 3: 4"),
         ({1: 4, 2: 4}, "X makes no difference to cost, which is 4"),
         ({1: -1, 2: 6, 3: 6}, "X beyond 2 does not help; cost is 6 there"),
@@ -83,7 +84,7 @@ def test_block_sizes_for_replay(tmp_path):
     assert (result["peak_heap_bytes"] // MIB).values.tolist() == [112, 128, 256]
     assert result["heaps_created"].values.tolist() == [7, 2, 1]
     assert result["failures"].values.tolist() == [0, 0, 0]
-    assert "beyond 16 MiB does not help" in result.attrs["verdict"]
+    assert "best, 112 MiB, with block size 16 MiB, and worse beyond" in result.attrs["verdict"]
 
 
 def test_failed_requests_come_before_saved_memory(tmp_path):

@@ -115,7 +115,7 @@ def test_the_ring_is_where_more_stops_helping(pools):
     assert source(view, "sweep_enough")["y"] == pytest.approx([0.1, 0.2])
     assert "cannot hold" in source(view, "sweep_failed")["value"][0]
     view.y, view.x = "time_to_sharp", "latency"
-    assert "latency beyond 3 does not help; time to sharp is 3 frames" in view.verdict
+    assert "time to sharp is best, 3 frames, with latency 3, and worse beyond" in view.verdict
     view.selection = {"pool_bytes": 8 * MIB, "latency": 3}
     assert "not known for any latency" in view.verdict
     assert pools.sel(view.selection)["shortage"] == 214

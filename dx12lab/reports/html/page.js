@@ -191,7 +191,7 @@ class HeapMap {
 
 function fitted(name, most) {
   const line = (name.length > most ? name.split(/[/\\](?=.)/).pop() : name).replace(/\s+/g, " ")
-  return line.length > most ? `${line.slice(0, most - 1)}…` : line
+  return line.length > most ? `${line.slice(0, most - 4)}…${line.slice(-3)}` : line
 }
 
 async function embed(item, id) {
