@@ -62,6 +62,11 @@ def pools_of(state: xr.Dataset, segment: Integers) -> Groups:
     return group_by(segment, *distinct(pool))
 
 
+def short_pool_name(name: str) -> str:
+    """A custom pool's name without its number, which shifts from one dump to the next; else ""."""
+    return name.partition(" - ")[2]
+
+
 def segment_title(name: str, kind: str) -> str:
     """ "Video memory (L1)", or as much of that as is known."""
     if kind == "unknown":

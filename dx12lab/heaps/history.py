@@ -8,7 +8,7 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._units import MAX_BYTES
 from dx12lab.heaps.ranges import heap_bases, placed_ranges
-from dx12lab.model.rows import Integers, Mask, positions, stable_order
+from dx12lab.model.rows import Integers, Mask, positions, stable_order, sum_by
 from dx12lab.model.validation import require
 
 ONLY_REQUESTS = "These are requests, and their heaps are not recorded: replay or pack them first."
@@ -76,9 +76,7 @@ def rectangles(capture: xr.Dataset) -> Rectangles:
 
 def contested(shapes: Rectangles) -> Sweep:
     """The solid rows of heaps where two live placements ever share a byte."""
-    rows = stable_order(shapes.low)
-    if not (solid := shapes.solid).all():
-        rows = rows[solid[rows]]
+    rows = _by_address(shapes, shapes.solid)
     shapes = shapes.select(rows)
     if (shapes.high[:-1] <= shapes.low[1:]).all():  # as in a dump, which so compiles nothing
         return _sweep(rows[:0], shapes.select(slice(0)))
@@ -103,6 +101,20 @@ def shared_bytes(sweep: Sweep) -> tuple[Integers, Integers]:
     return shared[1::2], shared[::2]
 
 
+def gaps_through_time(capture: xr.Dataset, placements: Mask) -> tuple[Integers, Integers]:
+    """At each event, the gaps between these placements, and each heap's largest gap, summed."""
+    from dx12lab.heaps.gap_kernel import gap_changes
+
+    shapes = rectangles(capture)
+    rows = _by_address(shapes, shapes.solid & placements)
+    _, shapes, bounds, steps = _sweep(rows, shapes.select(rows))
+    size, heaps = capture["heap_size"].values, shapes.heap[bounds[:-1]]
+    changes = gap_changes(bounds, steps, *cells(shapes), heap_bases(size)[heaps], size[heaps])
+    moments, events = np.column_stack([shapes.stop, shapes.start]).ravel(), capture.sizes["event"]
+    free, largest = (np.cumsum(sum_by(moments, each, events + 1))[:events] for each in changes)
+    return free, largest
+
+
 def cells(shapes: Rectangles) -> tuple[Integers, Integers, Integers]:
     """Cut the byte axis wherever a rectangle begins or ends: the cuts, and each one's two."""
     ends = np.concatenate([shapes.low, shapes.high])
@@ -112,6 +124,11 @@ def cells(shapes: Rectangles) -> tuple[Integers, Integers, Integers]:
     cell = np.empty_like(order)
     cell[order] = np.cumsum(new) - 1
     return ends[new], cell[: len(shapes.low)], cell[len(shapes.low) :]
+
+
+def _by_address(shapes: Rectangles, chosen: Mask) -> Integers:
+    rows = stable_order(shapes.low)
+    return rows if chosen.all() else rows[chosen[rows]]
 
 
 def _sweep(rows: Integers, shapes: Rectangles) -> Sweep:

@@ -14,7 +14,7 @@ from dx12lab.model.rows import Integers, Mask
 
 _LEVELS = 6  # of 64-way branching, which is more rows than memory holds
 # A node of a segment tree: its bytes, the rows that cover all of it, and what its children cover.
-_WIDTH, _ROWS, _BELOW = range(3)
+WIDTH, ROWS, _BELOW = range(3)
 _ONE = np.uint64(1)  # numba checks a signed index for being negative
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_AT = np.argsort([((int(_DE_BRUIJN) << bit) % 2**64) >> 58 for bit in range(64)])
@@ -74,6 +74,21 @@ def heaps_with_overlap(bounds: Integers, steps: Integers, low: Integers, high: I
 
 
 @kernel()
+def segment_tree(low: int, cuts: Integers, high: int, columns: int) -> Integers:
+    """Nodes from 1 on, with their widths. The leaves are the ranges from `low` to `high`."""
+    leaves = 1
+    while leaves <= len(cuts):
+        leaves *= 2
+    tree = np.zeros((2 * leaves, columns), np.int64)
+    for at in range(len(cuts) + 1):
+        end = cuts[at] if at < len(cuts) else high
+        tree[leaves + at, WIDTH], low = end - low, end
+    for node in range(leaves - 1, 0, -1):
+        tree[node, WIDTH] = tree[2 * node, WIDTH] + tree[2 * node + 1, WIDTH]
+    return tree
+
+
+@kernel()
 def shared_bytes(
     bounds: Integers, steps: Integers, edges: Integers, first: Integers, last: Integers
 ) -> Integers:
@@ -83,15 +98,9 @@ def shared_bytes(
     """
     shared = np.empty(len(steps), np.int64)
     for heap in range(len(bounds) - 1):
-        origin = first[bounds[heap]]
-        cells = last[bounds[heap] : bounds[heap + 1]].max() - origin
-        leaves = 1
-        while leaves < cells + 2:  # an empty one at each end
-            leaves *= 2
-        tree = np.zeros((2 * leaves, 3), np.int64)
-        tree[leaves + 1 : leaves + 1 + cells, _WIDTH] = np.diff(edges[origin : origin + cells + 1])
-        for node in range(leaves - 1, 0, -1):
-            tree[node, _WIDTH] = tree[2 * node, _WIDTH] + tree[2 * node + 1, _WIDTH]
+        origin, end = first[bounds[heap]], last[bounds[heap] : bounds[heap + 1]].max()
+        tree = segment_tree(edges[origin], edges[origin : end + 1], edges[end], _BELOW + 1)
+        leaves = len(tree) // 2
         for step in steps[2 * bounds[heap] : 2 * bounds[heap + 1]]:
             row, sign = step >> 1, 2 * (step & 1) - 1
             left, right = first[row] - origin + leaves, last[row] - origin + leaves + 1
@@ -124,15 +133,15 @@ def _cover_between(tree: Integers, left: np.uint64, right: np.uint64, sign: int)
 @kernel(forceinline=True)
 def _cover(tree: Integers, node: np.uint64, rows: Any) -> int:
     """Add 1, 0 or -1 rows to a node; returns the change in its covered bytes."""
-    tree[node, _ROWS] += rows
-    return rows * (tree[node, _WIDTH] - tree[node, _BELOW]) * (tree[node, _ROWS] == (rows > 0))
+    tree[node, ROWS] += rows
+    return rows * (tree[node, WIDTH] - tree[node, _BELOW]) * (tree[node, ROWS] == (rows > 0))
 
 
 @kernel(forceinline=True)
 def _carry(tree: Integers, node: np.uint64, change: int) -> int:
     """Tell a node of a change in a child; returns its own, which is none while a row covers it."""
     tree[node, _BELOW] += change
-    return change * (tree[node, _ROWS] == 0)
+    return change * (tree[node, ROWS] == 0)
 
 
 @kernel()

@@ -7,11 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from dx12lab.heaps.fragmentation import fragmentation
-from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns
-from dx12lab.heaps.history import ONLY_REQUESTS, only_requests
+from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, short_pool_name
+from dx12lab.heaps.history import ONLY_REQUESTS, gaps_through_time, only_requests
 from dx12lab.heaps.labels import heap_labels
 from dx12lab.heaps.owners import UNNAMED, matches
-from dx12lab.heaps.ranges import placed_ranges
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.heaps.timeline import timeline
 from dx12lab.model.budget import Rule
@@ -38,8 +37,7 @@ class Scope:
             raise self._unanswerable("A dump of the series is cut short, damaged or has no map.")
         segment, segments = segment_columns(capture)
         pools = pools_of(capture, segment)
-        # A custom pool's name starts with a number that shifts from one dump to the next.
-        short_names = np.array([name.partition(" - ")[2] for name in pools.name], object)
+        short_names = np.array([*map(short_pool_name, pools.name)], object)
         self._segments = self._chosen("segment", segments["name"], segments["kind"])
         self._heaps = self._segments[segment]
         self._heaps &= self._chosen("pool", pools.name, short_names)[pools.of_row]
@@ -97,21 +95,9 @@ class Scope:
         return sizes.groupby(np.where(names == "", UNNAMED, names), sort=False).sum()
 
     def _fragmentation(self) -> Any:
-        from dx12lab.heaps.budgets.gap_kernel import add_gap_changes
-
         if not self._has_map:
             raise self._unanswerable(NO_MAP)
-        capture, ranges = self.capture, placed_ranges(self.capture)
-        start, stop = capture["placement_start"].values, capture["placement_stop"].values
-        rows = np.flatnonzero(self._placements & (ranges.size > 0))
-        rows = rows[np.lexsort((ranges.start[rows], start[rows], ranges.heap[rows]))]
-        changes = np.zeros((2, capture.sizes["event"] + 1), np.int64)
-        sizes = capture["heap_size"].values
-        for own in np.split(rows, np.flatnonzero(np.diff(ranges.heap[rows])) + 1):
-            if len(own):
-                columns = (ranges.start[own], ranges.end[own], start[own], stop[own])
-                add_gap_changes(sizes[ranges.heap[own[0]]], *columns, changes)
-        free, largest = changes.cumsum(axis=1)
+        free, largest = gaps_through_time(self.capture, self._placements)
         return (free - largest) / np.maximum(free, 1)
 
     def _chosen(self, key: str, *spellings: Any) -> Mask:
