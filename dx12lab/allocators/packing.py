@@ -14,7 +14,7 @@ from dx12lab.d3d12 import heap_category
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.model.arrays import as_array, check_flag
 from dx12lab.model.deriving import derived_capture, require_map
-from dx12lab.model.rows import Integers, Mask, is_recorded, positions
+from dx12lab.model.rows import Integers, Mask, is_recorded, positions, select_rows
 from dx12lab.model.sampler import check_number
 
 _WORK_PER_EFFORT = 10_000_000_000
@@ -75,7 +75,7 @@ def pack(
     tables: dict[str, Any] = {
         "segment": {"name": ["video"], "kind": "video"},
         "heap": heap | {"segment": 0, "alignment": max(alignment[rows].max(), DEFAULT_ALIGNMENT)},
-        "placement": {name: values[placed] for name, values in placement.items()} | {"heap": 0},
+        "placement": select_rows(placement, placed) | {"heap": 0},
     }
     attrs = {
         "peak_heap_bytes": height,

@@ -11,11 +11,11 @@ import xarray as xr
 from dx12lab._errors import InputError, check_choice, warn
 from dx12lab._units import MAX_BYTES, Size, counted, format_bytes, parse_size
 from dx12lab.allocators.requests import UPPER, Asked, Requests, pool_requests, virtual_requests
-from dx12lab.allocators.settings import Pool, Settings, positive_size
+from dx12lab.allocators.settings import Pool, Settings, optional, positive_size
 from dx12lab.model.allocator_schema import ALGORITHMS, STRATEGIES
 from dx12lab.model.arrays import check_flag
 from dx12lab.model.deriving import derived_capture, require_map
-from dx12lab.model.rows import Integers, positions, sum_by
+from dx12lab.model.rows import Integers, positions, sum_by, take
 from dx12lab.model.texture import check_whole
 
 ALLOCATORS = ("d3d12ma", *ALGORITHMS)
@@ -74,15 +74,15 @@ def replay(
             "pools must map names to settings", remedy='{"small": {"max_size": 65536}}'
         )
     settings = Settings(
-        None if block_size is None else positive_size(block_size, "block_size"),
+        optional(positive_size, block_size, "block_size"),
         None if heap_tier is None else check_whole("The heap tier", heap_tier, 1, 2),
         check_flag("fixed_blocks", fixed_blocks),
-        _size_or_none(committed_threshold, "committed_threshold"),
+        optional(parse_size, committed_threshold, "committed_threshold"),
         check_flag("commit_small_buffers", commit_small_buffers),
         check_flag("commit_msaa", commit_msaa),
         None if tight_alignment is None else check_flag("tight_alignment", tight_alignment),
-        _size_or_none(budget, "budget"),
-        _size_or_none(system_budget, "system_budget"),
+        optional(parse_size, budget, "budget"),
+        optional(parse_size, system_budget, "system_budget"),
         dict(pools),
     )
     require_map(capture)
@@ -119,10 +119,6 @@ def replay(
     return derived_capture(served, tables, keep=_KEPT, attrs=attrs)
 
 
-def _size_or_none(size: Size | None, what: str) -> int | None:
-    return None if size is None else parse_size(size, what)
-
-
 def _with_own_memory(capture: xr.Dataset) -> tuple[xr.Dataset, int]:
     """Without the resources that no allocator is asked for, and how many those are."""
     start, stop = capture["resource_start"].values, capture["resource_stop"].values
@@ -136,7 +132,7 @@ def _with_own_memory(capture: xr.Dataset) -> tuple[xr.Dataset, int]:
     for table in ("placement", "request", "rename"):
         if table in capture.dims:
             at = positions(capture, "resource", capture[f"{table}_resource"])
-            rows[table] = np.append(own, False)[at]
+            rows[table] = take(own, at, False)
     return capture.isel(rows), int(np.count_nonzero(~own))
 
 

@@ -1,8 +1,6 @@
 """A Capture's resources as requests to an allocator: which pool, and committed or placed."""
 
 import dataclasses
-import fnmatch
-import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +22,7 @@ from dx12lab.allocators.settings import (
     recorded_pools,
 )
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT, TIGHT_BUFFER_ALIGNMENT
+from dx12lab.heaps.owners import matches
 from dx12lab.model.allocator_schema import REQUEST_FLAGS, STRATEGIES
 from dx12lab.model.rows import Integers, Mask, align_up, distinct, positions, take
 from dx12lab.model.vocabulary import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
@@ -279,7 +278,6 @@ def _drawn_into(pool: Pool, asked: Asked, types: Any) -> Any:
         drawn &= asked.size <= pool.max_size
     for field, pattern in (("name", pool.match), ("kind", pool.kind and f"{pool.kind}*")):
         if pattern is not None:
-            matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
             codes, texts = distinct(asked.capture[f"resource_{field}"].values)
-            drawn &= np.array([bool(matches(text)) for text in texts], bool)[codes]
+            drawn &= matches(texts, pattern)[codes]
     return drawn

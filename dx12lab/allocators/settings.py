@@ -1,7 +1,7 @@
 """The settings of a replay: what the caller gave, else what the Capture records, else defaults."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +77,11 @@ class Settings:
     budget: int | None
     system_budget: int | None
     pools: Mapping[str, Mapping[str, Any]]
+
+
+def optional(check: Callable[..., int], value: Any, *arguments: Any) -> int | None:
+    """A keyword that may be None, and is otherwise checked."""
+    return None if value is None else check(value, *arguments)
 
 
 def positive_size(size: Size, what: str) -> int:

@@ -12,7 +12,7 @@ import xarray as xr
 from dx12lab._errors import InputError, check_choice
 from dx12lab._units import Size, counted, parse_size
 from dx12lab.allocators.alignment import power_dividing
-from dx12lab.allocators.settings import positive_size, power_of_two, whole_number
+from dx12lab.allocators.settings import optional, positive_size, power_of_two, whole_number
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.defrag.blockers import account_for
 from dx12lab.defrag.history import History
@@ -101,11 +101,11 @@ def defragment(
     check_choice("strategy", strategy, STRATEGIES)
     brief = _Brief(
         strategy,
-        _optional(parse_size, target_bytes, "target_bytes"),
-        _optional(positive_size, max_bytes_per_pass, "max_bytes_per_pass"),
-        _optional(whole_number, max_moves_per_pass, "max_moves_per_pass", 1),
-        _optional(positive_size, room_for, "room_for"),
-        _optional(power_of_two, room_alignment, "room_alignment"),
+        optional(parse_size, target_bytes, "target_bytes"),
+        optional(positive_size, max_bytes_per_pass, "max_bytes_per_pass"),
+        optional(whole_number, max_moves_per_pass, "max_moves_per_pass", 1),
+        optional(positive_size, room_for, "room_for"),
+        optional(power_of_two, room_alignment, "room_alignment"),
         pool,
         check_flag("cpu_copies", cpu_copies),
     )
@@ -158,10 +158,6 @@ def defragment(
         "sampled": None,
     }
     return history.capture(tables, figures | planned.attrs | attrs)
-
-
-def _optional(check: Any, value: Any, *arguments: Any) -> int | None:
-    return None if value is None else check(value, *arguments)
 
 
 def _starting_state(capture: xr.Dataset) -> xr.Dataset:

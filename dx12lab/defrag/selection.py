@@ -1,7 +1,5 @@
 """Which resources and pools the keywords of `defragment` name."""
 
-import fnmatch
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +8,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError, check_choice, warn
 from dx12lab.defrag.spaces import Space
+from dx12lab.heaps.owners import matches
 from dx12lab.model.rows import Mask, distinct
 
 
@@ -46,8 +45,7 @@ def _named(state: xr.Dataset, patterns: list[str]) -> Mask:
         if pattern in exact:
             chosen[exact[pattern]] = True
             continue
-        matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
-        found = np.array([bool(matches(name)) for name in names], bool)
+        found = matches(names, pattern)
         if not found.any():
             warn(f"No live resource is named {pattern!r}, so it pins nothing.")
         chosen |= found

@@ -14,7 +14,16 @@ from dx12lab.heaps.owners import Owners, owners_of
 from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.snapshot import Moment, find_event, last_state, live_bytes, snapshot
 from dx12lab.model.matching import MATCHED_BY, Pairs, latest_placement, match_states
-from dx12lab.model.rows import Columns, Integers, distinct, is_recorded, positions, sum_by, take
+from dx12lab.model.rows import (
+    Columns,
+    Integers,
+    distinct,
+    is_recorded,
+    positions,
+    select_rows,
+    sum_by,
+    take,
+)
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 
 _NOT_OWNERS = ("idle space", "aliasing", "allocations")
@@ -245,7 +254,7 @@ def _resources(sides: list[_Side], pairs: Pairs, owners: Owners | None) -> tuple
     order = np.lexsort((-weight, change == 0, -np.abs(columns["growth"])))
     for side in sides:
         side.row["resource"] = np.argsort(order)[side.row["resource"]]
-    return {name: column[order] for name, column in columns.items()}, owner
+    return select_rows(columns, order), owner
 
 
 def _places(side: _Side) -> dict[str, tuple[Any, Any]]:
@@ -275,7 +284,7 @@ def _owners(
     for code, name in enumerate(CHANGES[1:], 1):
         columns[name] = np.bincount(owner[change == code], minlength=count)
     order = np.lexsort((-columns["bytes_after"], -np.abs(columns["growth"])))
-    return np.argsort(order)[owner], {name: column[order] for name, column in columns.items()}
+    return np.argsort(order)[owner], select_rows(columns, order)
 
 
 def _placements(sides: list[_Side]) -> Columns:

@@ -8,10 +8,10 @@ import xarray as xr
 from dx12lab._errors import InputError, check_choice
 from dx12lab._units import KIB, MIB, Size, counted, format_bytes, parse_size
 from dx12lab.heaps.fragmentation import checked_alignment, usable
-from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns
+from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, short_pool_name
 from dx12lab.heaps.ranges import gaps, placed_ranges
 from dx12lab.heaps.snapshot import last_state
-from dx12lab.model.rows import Mask, align_up, is_recorded, positions, sum_by
+from dx12lab.model.rows import Mask, align_up, is_recorded, positions, records, sum_by
 from dx12lab.model.schema import Schema, byte_count, integer, text, word
 
 OUTCOMES = ("unknown", "fits", "too_large", "over_budget", "fragmentation", "pool_full")
@@ -99,18 +99,16 @@ def _choose_pool(state: xr.Dataset, name: str | None) -> _Pool:
         for each, segment in zip(groups.name.tolist(), groups.segment, strict=True)
     }
     special = set()
-    for at in range(state.sizes.get("pool", 0)):
-        row = state.isel(pool=at)
-        segment = int(positions(state, "segment", row["pool_segment"]))
-        title, block = row["pool_name"].item(), int(row["pool_block_size"])
+    for row in records(state, "pool"):
+        segment = int(positions(state, "segment", row["segment"]))
+        title, block = row["name"], row["block_size"]
         pools.setdefault(title, _Pool(title, np.zeros_like(explicit), segment))
-        if row["pool_custom"] or row["pool_type"] == "GPU_UPLOAD":
+        if row["custom"] or row["type"] == "GPU_UPLOAD":
             special.add(title)
-        if row["pool_custom"] and block != _UNSET_BLOCK_SIZE.get(state.attrs.get("api", "")):
+        if row["custom"] and block != _UNSET_BLOCK_SIZE.get(state.attrs.get("api", "")):
             pools[title].fixed_block = block
     if name is not None and is_recorded(state, "map"):
-        # A custom pool's name starts with a number that shifts from one dump to the next.
-        short = [each for each in pools if each.partition(" - ")[2] == name]
+        short = [each for each in pools if short_pool_name(each) == name]
         name = short[0] if len(short) == 1 and name not in pools else name
         check_choice("pool", name, pools)
         return pools[name]

@@ -17,7 +17,16 @@ from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.releases import release_columns
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.heaps.timeline import timeline
-from dx12lab.model.rows import Columns, Integers, distinct, is_recorded, positions, sum_by, take
+from dx12lab.model.rows import (
+    Columns,
+    Integers,
+    distinct,
+    is_recorded,
+    positions,
+    select_rows,
+    sum_by,
+    take,
+)
 
 _LEAST_CYCLES = 2  # one rise may be a cache that fills
 _SPARSE = 8  # a heap is held open if no more than one part in this many is in use
@@ -73,8 +82,8 @@ def lifetimes(
     judged = len(cycles["event"]) > _LEAST_CYCLES and capture.sizes["heap"] > 0
     result = LIFETIMES.build(
         {
-            "survivor": _in_order(survivor, np.argsort(-survivor["bytes"], kind="stable")),
-            "owner": {"id": order} | _in_order(owner | {"name": names}, order),
+            "survivor": select_rows(survivor, np.argsort(-survivor["bytes"], kind="stable")),
+            "owner": {"id": order} | select_rows(owner | {"name": names}, order),
             "cycle": cycles,
             "heap": heap,
             "release": release_columns(capture, frames_in_flight),
@@ -90,10 +99,6 @@ def lifetimes(
         [*_leak_sentences(capture, result), *_heap_sentences(result), *_move_sentences(result)]
     )
     return result
-
-
-def _in_order(columns: Columns, order: Integers) -> Columns:
-    return {name: column[order] for name, column in columns.items()}
 
 
 def _cycles(totals: xr.Dataset, markers: Columns, pattern: Patterns | None) -> Columns:
@@ -128,7 +133,7 @@ def _cycles(totals: xr.Dataset, markers: Columns, pattern: Patterns | None) -> C
         "placed_bytes": placed,
         "idle_bytes": heap_bytes - np.where(occupied < 0, placed, occupied),
     }
-    return _in_order(columns, np.flatnonzero(chosen))
+    return select_rows(columns, np.flatnonzero(chosen))
 
 
 def _trends(
@@ -169,7 +174,7 @@ def _sparse_heaps(end: xr.Dataset) -> Columns:
     tenancies = distinct(tenant * len(size) + ranges.heap)[1]
     return {
         "id": end["heap"].values[at],
-        "name": heap_labels(end.isel(heap=at)),
+        "name": heap_labels(end, at),
         "size": size[at],
         "pool": end["heap_pool"].values[at],
         "occupied_bytes": occupied[at],

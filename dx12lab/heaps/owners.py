@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dx12lab._errors import InputError
-from dx12lab.model.rows import Integers, Mask, distinct
+from dx12lab.model.rows import Integers, Mask, distinct, texts
 
 Patterns = str | Sequence[str]
 Owners = Mapping[str, Patterns]
 
 UNNAMED, OTHER = "(unnamed)", "(other)"
 # A folder if the name has one, or else its first word; either way without a number at its end.
-_FIRST_PART = re.compile(r"(?:[A-Z]:(?=\\))?+[/\\:|\s]*+(?:([^/\\:|]++)[/\\:|]|([^\s_.#(\[-]*+))")
+_FIRST_PART = r"(?:[A-Z]:(?=\\))?+/?+[\\:|\s]*+([^/\\:|\0]++(?=[/\\:|])|[^\s/_.#(\[\0-]*+)"
 _SEPARATOR = re.compile(r"[/\\]")
 
 
@@ -52,16 +52,16 @@ def matches(names: NDArray[Any], patterns: Patterns) -> Mask:
 
 def _by_first_part(names: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     listed = names.tolist()
-    skip = len(_common_folder(listed))
-    # Names with one start have one owner, so the pattern need only see the distinct starts.
-    starts = [name[: name.find("/", skip + 1) + 1] or name for name in listed]
-    codes, unique = distinct(np.fromiter(starts, object, len(listed)))
-    parts = (_FIRST_PART.match(start, skip) for start in unique.tolist())
-    labels = [
-        (part[1] or part[2]).rstrip("0123456789 _#.-") or OTHER if part and part.string else UNNAMED
-        for part in parts
-    ]
-    label_codes, owners = distinct(np.array(labels, object))
+    # One search through all the names, each after a NUL, is several times faster than one for each.
+    pattern = f"\0(?:{re.escape(_common_folder(listed))})?+{_FIRST_PART}"
+    found = re.findall(pattern, "\0".join(["", *listed]))
+    if len(found) > len(listed):  # a name has a NUL of its own
+        return _by_first_part(texts([name.replace("\0", " ") for name in listed]))
+    parts = texts(found)
+    parts[names == ""] = UNNAMED
+    codes, unique = distinct(parts)
+    labels = [part.rstrip("0123456789 _#.-") or OTHER for part in unique.tolist()]
+    label_codes, owners = distinct(texts(labels))
     return label_codes[codes], owners
 
 

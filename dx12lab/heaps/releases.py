@@ -35,7 +35,7 @@ def release_columns(capture: xr.Dataset, frames_in_flight: int) -> dict[str, Any
     names = take(capture["resource_name"].values, positions(capture, "resource", resource))
     halves = {
         "kind": (np.full(len(sources), "source"), np.full(len(emptied), "heap")),
-        "name": (names, heap_labels(capture.isel(heap=emptied))),
+        "name": (names, heap_labels(capture, emptied)),
         "size": (capture["placement_size"].values[sources], capture["heap_size"].values[emptied]),
         "resource": (resource, np.full(len(emptied), -1)),
         "heap": (capture["heap"].values[heap[sources]], capture["heap"].values[emptied]),

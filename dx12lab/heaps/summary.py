@@ -19,6 +19,7 @@ from dx12lab.model.rows import (
     is_recorded,
     positions,
     records,
+    select_rows,
     sum_by,
     take,
 )
@@ -180,7 +181,7 @@ def _largest_first(groups: Groups, segment_ids: Integers, sums: Columns) -> Colu
         -sums["heap_bytes" if "heap_bytes" in sums else "allocation_bytes"], kind="stable"
     )
     columns = {"name": groups.name, "segment": segment_ids[groups.segment], **sums}
-    return {name: values[order] for name, values in columns.items()}
+    return select_rows(columns, order)
 
 
 def _unplaced(state: xr.Dataset, placed: Integers) -> dict[str, int]:

@@ -18,7 +18,7 @@ from dx12lab.heaps.history import (
 )
 from dx12lab.heaps.moments import MARKER_TABLE, describe_event, marker_columns
 from dx12lab.model.capture_schema import CAPTURE
-from dx12lab.model.rows import Integers, is_recorded, positions, running_total
+from dx12lab.model.rows import Integers, is_recorded, positions, records, running_total
 from dx12lab.model.schema import Schema, Table, byte_count, event_number, integer
 
 Grid = NDArray[np.int64]  # segment by event
@@ -230,13 +230,13 @@ def _verdict(result: xr.Dataset) -> str:
         f"{describe_event(result, peak)}, with "
         f"{format_bytes(result.attrs['peak_placed_bytes'])} placed in them."
     ]
-    for at in np.flatnonzero(result["segment_events_over"].values > 0):
-        segment = result.isel(segment=at)
-        sentences.append(
-            f"{names[at]} is over budget for {counted(segment['segment_events_over'], 'event')}, "
-            f"by up to {format_bytes(segment['segment_worst_excess'])}, first at "
-            f"{describe_event(result, int(segment['segment_first_over']))}."
-        )
+    sentences += [
+        f"{row['name']} is over budget for {counted(row['events_over'], 'event')}, "
+        f"by up to {format_bytes(row['worst_excess'])}, first at "
+        f"{describe_event(result, row['first_over'])}."
+        for row in records(result, "segment")
+        if row["events_over"] > 0
+    ]
     if result.attrs.get("sampled"):
         sentences.append("These are dumps, so a higher peak between two of them was not seen.")
     return " ".join(sentences)

@@ -1,5 +1,6 @@
 """Array helpers for the tables of a Dataset: ids, lifetimes and sums."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,16 @@ def positions(data: xr.Dataset, table: str, ids: Any) -> Integers:
 def take(values: NDArray[Any], at: Integers, missing: Any = -1) -> NDArray[Any]:
     """`values[at]`, with `missing` where a position is -1."""
     return np.append(values, np.array([missing], values.dtype))[at]
+
+
+def texts(values: Collection[str]) -> NDArray[Any]:
+    """A column of text. Unlike `np.array`, this does not look into each value for a shape."""
+    return np.fromiter(values, object, len(values))
+
+
+def select_rows(columns: Mapping[str, Any], rows: Any) -> Columns:
+    """The same rows of every column, by a mask or by positions."""
+    return {name: values[rows] for name, values in columns.items()}
 
 
 def live_at(data: xr.Dataset, table: str, event: int) -> Mask:

@@ -19,7 +19,7 @@ from dx12lab.heaps.hazards.steps import (
 )
 from dx12lab.heaps.labels import resource_labels
 from dx12lab.heaps.overlaps import Overlaps
-from dx12lab.model.rows import Integers, positions, take
+from dx12lab.model.rows import Columns, Integers, positions, select_rows, take
 
 HAZARD_KINDS = (
     *("inactive", "lost_memory", "missing_barrier", "early_initialisation"),
@@ -36,20 +36,21 @@ _VERBS = ("read", "written", "partly discarded", "initialised", "discarded")
 
 # `resource`, `other` and the two placements are positions here.
 _NUMBERS = ("event", "resource", "placement", "other", "other_placement", "since", "size")
-Rows = dict[str, Any]
 
 
-def find_hazards(capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts: Verdicts) -> Rows:
+def find_hazards(
+    capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts: Verdicts
+) -> Columns:
     """Columns of positions and text, in order of event."""
     copies = _overlapping_copies(capture, overlaps, steps)
     uses = _faulty_uses(capture, overlaps, steps, verdicts, explained=copies["event"])
     parts = (_misfits(capture), copies, uses, _uses_after_release(capture))
     rows = {name: np.concatenate([part[name] for part in parts]) for name in uses}
     order = np.argsort(rows["event"], kind="stable")
-    return {name: column[order] for name, column in rows.items()}
+    return select_rows(rows, order)
 
 
-def _rows(kind: Any, messages: list[str], **numbers: Any) -> Rows:
+def _rows(kind: Any, messages: list[str], **numbers: Any) -> Columns:
     count = len(messages)
     rows = {name: np.full(count, numbers.get(name, -1), np.int64) for name in _NUMBERS}
     return rows | {"kind": np.full(count, kind, object), "message": np.array(messages, object)}
@@ -57,7 +58,7 @@ def _rows(kind: Any, messages: list[str], **numbers: Any) -> Rows:
 
 def _faulty_uses(
     capture: xr.Dataset, overlaps: Overlaps, steps: Steps, verdicts: Verdicts, explained: Integers
-) -> Rows:
+) -> Columns:
     at = np.flatnonzero((verdicts.kind > state.UNBARRIERED) & ~np.isin(steps.event, explained))
     use, cause, verdict = steps.select(at), verdicts.cause[at], verdicts.kind[at]
     kinds = np.array([_KIND_OF[code] for code in verdict.tolist()], object)
@@ -156,7 +157,7 @@ def _bytes_in_common(overlaps: Overlaps, one: Integers, two: Integers) -> Intege
     return np.where((one >= 0) & (two >= 0) & (common > 0), common, -1)
 
 
-def _overlapping_copies(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Rows:
+def _overlapping_copies(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Columns:
     """Whole copies, and moves, whose two ends overlap."""
     is_copy = take(access_is(capture, "copy"), steps.access, False)
     paired = is_copy[:-1] & is_copy[1:] & (steps.event[:-1] == steps.event[1:])
@@ -196,7 +197,7 @@ def _overlapping_copies(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -
     )
 
 
-def _uses_after_release(capture: xr.Dataset) -> Rows:
+def _uses_after_release(capture: xr.Dataset) -> Columns:
     """These have no row in `access`. A barrier may name a released resource as the one before."""
     if "finding" not in capture.dims:
         return _rows("released", [])
@@ -212,7 +213,7 @@ def _uses_after_release(capture: xr.Dataset) -> Rows:
     return _rows("released", messages, event=event[late], resource=resource[late])
 
 
-def _misfits(capture: xr.Dataset) -> Rows:
+def _misfits(capture: xr.Dataset) -> Columns:
     """What reaches past the end of its host or, failing that, of its heap."""
     start, size = capture["placement_start"].values, capture["placement_size"].values
     end = capture["placement_offset"].values + size

@@ -20,7 +20,7 @@ def repaired(text: str) -> tuple[str, list[str]]:
         if mended != text:
             repairs.append("Repaired the \\u escapes that D3D12MA writes wrongly; names are exact.")
             text = mended
-    if '" - ": "' in text:
+    if re.search('- ": "', text):  # `in` is slower, as the last character is a common one
         text, count = _NAMED_POOL.subn(r'"Name": "\1 - \3"\2', text)
         if count:
             repairs.append("Repaired a pool name, which D3D12MA 2.0.0 and VMA 3.0.0 write wrongly.")

@@ -14,7 +14,7 @@ from dx12lab.io.dumps.document import Range
 from dx12lab.io.dumps.layouts import Layout, PoolRow, SegmentRow, Totals
 from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
-from dx12lab.model.rows import Columns, Integers, distinct
+from dx12lab.model.rows import Columns, Integers, texts
 from dx12lab.model.vocabulary import RESOURCE_FLAGS
 
 _KINDS = {
@@ -146,8 +146,7 @@ def _contents(file: Source, layout: Layout, pools: Columns) -> dict[str, Columns
 
 
 def _resources(file: Source, allocations: list[Range], layout: Layout) -> Columns:
-    codes, types = distinct(np.array([each.type for each in allocations], object))
-    kind = np.array([_KINDS.get(name, "unknown") for name in types], object)[codes]
+    kind = texts([_KINDS.get(each.type, "unknown") for each in allocations])
     names = [each.name or "" for each in allocations]
     pointers = [each.custom_data or each.user_data or each.private_data for each in allocations]
     if layout.writer == "VMA 2":  # its UserData is a name or a printed pointer
@@ -165,7 +164,7 @@ def _resources(file: Source, allocations: list[Range], layout: Layout) -> Column
         [f"{p:X}" if isinstance(p, int) else p or "" for p in pointers] if any(pointers) else None
     )
     return columns | {
-        "name": file.clean_names(names),
+        "name": texts(file.clean_names(names)),
         "key": keys and file.clean_names(keys),
         "flags": flags,
     }

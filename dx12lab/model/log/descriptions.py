@@ -22,10 +22,6 @@ Faults = tuple[tuple[str, str], ...]
 _TEXTURES = ("texture1d", "texture2d", "texture3d")
 _TIGHT = RESOURCE_FLAGS["tight_alignment"]
 _CLEARABLE = TARGET_FLAGS | RESOURCE_FLAGS["unordered_access"]
-_STATED = attrgetter(
-    *("kind", "flags", "alignment", "height", "depth_or_array_size"),
-    *("mip_levels", "samples", "format", "layout", "__class__"),
-)
 
 
 class Description(Struct, eq=False, kw_only=True):
@@ -162,7 +158,20 @@ class Descriptions:
 
 
 def _key(event: events.Creation) -> Any:
-    return _STATED(event), event.width if event.format else -1, event.size < 0
+    return (
+        type(event),
+        event.kind,
+        event.flags,
+        event.alignment,
+        event.width if event.format else -1,
+        event.height,
+        event.depth_or_array_size,
+        event.mip_levels,
+        event.samples,
+        event.format,
+        event.layout,
+        event.size < 0,
+    )
 
 
 def _as_stated(event: events.Creation) -> Description:

@@ -12,7 +12,7 @@ from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.log.state import LIVE, Rows, State
 from dx12lab.model.log.uses import CALLS
 from dx12lab.model.log.words import SEGMENTS
-from dx12lab.model.rows import Columns, Integers
+from dx12lab.model.rows import Columns, Integers, texts
 from dx12lab.model.schema import UNKNOWN_ADDRESS
 
 _DESCRIBED = ("height", "depth_or_array_size", "mip_levels", "samples", "layout")
@@ -84,14 +84,14 @@ def _heaps(state: State, events: int) -> Columns:
     address = np.full(len(state.heaps), UNKNOWN_ADDRESS)
     known = {row: base for row, base in state.heap_addresses.items() if base is not None}
     address[list(known)] = np.array(list(known.values()), np.uint64)
-    kind = _text(["explicit", "committed"])[columns.pop("committed")]
+    kind = texts(["explicit", "committed"])[columns.pop("committed")]
     return columns | {
         "kind": kind,
         "type": described("type", object),
         **{name: described(name, np.int64) for name in ("flags", "alignment", "segment")},
-        "key": _text(state.heap_keys),
-        "name": _text(state.heap_names),
-        "pool": _text(state.heap_pools),
+        "key": texts(state.heap_keys),
+        "name": texts(state.heap_names),
+        "pool": texts(state.heap_pools),
         "address": address,
     }
 
@@ -108,8 +108,8 @@ def _resources(state: State, events: int) -> Columns:
         "payload": np.where(payload <= columns["size"], payload, -1),
         "kind": described("kind", object),
         **{name: described(name, np.int64) for name in ("flags", "alignment")},
-        "key": _text(state.resource_keys),
-        "name": _text(state.resource_names),
+        "key": texts(state.resource_keys),
+        "name": texts(state.resource_names),
         **{name: _marked(getattr(state, name), count) for name in ("pinned", "reserved")},
     }
     if not (columns["width"] >= 0).any():
@@ -135,7 +135,7 @@ def _accesses(state: State) -> Columns:
     columns: Columns = state.accesses.to_arrays()
     call = columns.pop("call")
     kinds, ops = zip(*CALLS, strict=True)
-    return columns | {"kind": _text(kinds)[call], "op": _text(ops)[call]}
+    return columns | {"kind": texts(kinds)[call], "op": texts(ops)[call]}
 
 
 def _segments(state: State, heap_segment: Integers) -> dict[str, Columns]:
@@ -188,7 +188,3 @@ def _marked(rows: list[int], count: int) -> NDArray[np.bool_]:
 
 def _listed(rows: list[tuple[Any, ...]], *names: str) -> Columns:
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
-
-
-def _text(values: Sequence[str]) -> NDArray[Any]:
-    return np.fromiter(values, object, len(values))
