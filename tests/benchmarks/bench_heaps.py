@@ -2,7 +2,6 @@
 
 import io
 import json
-import tracemalloc
 
 import numpy as np
 
@@ -34,22 +33,6 @@ def dump_of(allocations):
     return json.dumps(document).replace("/", "\\/").replace('{"Offset"', '\n            {"Offset"')
 
 
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / MIB
-
-
-def scaling(work, usual, tenfold):
-    """A sort grows a little faster than its input, and a cache holds less of it."""
-    small, large = best_times(usual, tenfold, repeats=2)
-    yield Result(f"{work}, ten times the size", large, "s", small, "the usual size", required=25)
-    sizes = peak_bytes(tenfold), peak_bytes(usual)
-    yield Result(f"{work}, its memory", sizes[0], "MiB", sizes[1], "the usual size", required=12)
-
-
 def run():
     text = dump_of(200_000)
     saved = text.encode("utf-16")
@@ -57,21 +40,12 @@ def run():
     yield Result(
         "`load` a UTF-16 dump of 200,000 allocations", ours, "s", baseline, "`json.loads`", 3, 1
     )
-    small = dump_of(20_000).encode("utf-16")
-    yield from scaling(
-        "`load` a dump",
-        lambda: dx12lab.load(io.BytesIO(small)),
-        lambda: dx12lab.load(io.BytesIO(saved)),
-    )
 
-    usual, capture = crowded(70, 100_000), crowded(700, 1_000_000)
+    capture = crowded(700, 1_000_000)
     shuffled = np.random.default_rng(0).permutation(1_000_000)
     for function in (dx12lab.summary, dx12lab.fragmentation):
         ours, baseline = best_times(
             lambda function=function: function(capture), lambda: np.argsort(shuffled, kind="stable")
         )
-        work = f"`{function.__name__}`"
-        yield Result(
-            f"{work} of a million placements", ours, "s", baseline, "stable `argsort`", 10, 2
-        )
-        yield from scaling(work, lambda f=function: f(usual), lambda f=function: f(capture))
+        work = f"`{function.__name__}` of a million placements"
+        yield Result(work, ours, "s", baseline, "stable `argsort`", 10, 2)

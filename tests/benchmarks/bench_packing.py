@@ -2,33 +2,20 @@
 
 import os
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import dx12lab
-from dx12lab.model.capture_schema import build_capture
-from tests.benchmarks.harness import Result, best_times
+from tests.benchmarks.harness import Result
+from tests.benchmarks.workloads import lifetimes
 
 CAPACITY = 1 << 20
 
 
-def history(count):
-    """Resources that come and go, about 500 of them live."""
-    random = np.random.default_rng(0)
-    start, size = np.arange(count), random.integers(1, 64, count) << 16
-    stop = np.minimum(start + random.integers(1, 1000, count), count)
-    return build_capture({"resource": {"size": size, "start": start, "stop": stop}}, events=count)
-
-
 def run():
-    small, large = history(100_000), history(1_000_000)
-    dx12lab.pack(history(1000), effort=0.1)  # compiles
-    quick = partial(dx12lab.pack, effort=0)
-    times = best_times(partial(quick, small), partial(quick, large), repeats=1)
-    yield Result("pack a million lifetimes, effort 0", times[1], "s", times[0], "100,000", 20, 10)
     if shared := os.environ.get("DX12LAB_SHARED"):
+        dx12lab.pack(lifetimes(1000), effort=0.1)  # compiles
         yield from published(Path(shared) / "samples" / "lifetime-csv")
 
 

@@ -10,26 +10,26 @@ from tests.support import KIB
 PLACEMENTS, SLOTS, SLOTS_IN_A_HEAP, SLOT = 1_000_000, 20_000, 100, 640 * KIB
 
 
-def history(*, aliased):
-    """An event for each creation and release, 20,000 live, in 200 heaps of two segments."""
+def history(placements=PLACEMENTS, slots=SLOTS, *, aliased):
+    """An event for each creation and release, about `slots` live, in heaps of two segments."""
     random = np.random.default_rng(0)
-    slot = np.sort(random.integers(SLOTS, size=PLACEMENTS))
-    moments = random.permutation(2 * PLACEMENTS)
+    slot = np.sort(random.integers(slots, size=placements))
+    moments = random.permutation(2 * placements)
     moments = moments[np.lexsort((moments, np.repeat(slot, 2)))]
     order = np.argsort(moments[::2])
     slot, start, stop = slot[order], moments[::2][order], moments[1::2][order]
-    offset = slot % SLOTS_IN_A_HEAP * SLOT + random.integers(64, size=PLACEMENTS) * 4 * KIB
-    size = random.integers(1, 960 if aliased else 96, size=PLACEMENTS) * 4 * KIB
-    heaps = np.arange(SLOTS // SLOTS_IN_A_HEAP)
+    offset = slot % SLOTS_IN_A_HEAP * SLOT + random.integers(64, size=placements) * 4 * KIB
+    size = random.integers(1, 960 if aliased else 96, size=placements) * 4 * KIB
+    heaps = np.arange(slots // SLOTS_IN_A_HEAP)
     lived = {"size": size, "start": start, "stop": stop}
-    place = {"resource": np.arange(PLACEMENTS), "heap": slot // SLOTS_IN_A_HEAP, "offset": offset}
+    place = {"resource": np.arange(placements), "heap": slot // SLOTS_IN_A_HEAP, "offset": offset}
     tables = {
         "segment": {"name": ["L1", "L0"], "budget": 8 << 30},
         "heap": {"size": (SLOTS_IN_A_HEAP + 8) * SLOT, "segment": (heaps % 10 == 0).astype(int)},
         "resource": lived,
         "placement": lived | place,
     }
-    return build_capture(tables, events=2 * PLACEMENTS)
+    return build_capture(tables, events=2 * placements)
 
 
 def run():
