@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from dx12lab.model.rows import Records
 from dx12lab.streaming.kernels import step
 from dx12lab.streaming.kernels.slots import retire_slot
-from dx12lab.model.rows import Records
 from dx12lab.streaming.state import IDLE, WAITING, State
 
 
