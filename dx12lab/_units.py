@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 from dx12lab._errors import InputError
 from dx12lab._numbers import NotANumberError, NumberError, NumberStyle
@@ -45,6 +45,11 @@ def _size_value(size: object) -> int | None:
     if isinstance(size, numbers.Integral) or (isinstance(size, float) and size.is_integer()):
         return int(size)
     return None
+
+
+def align_up(values: Any, alignment: Any) -> Any:
+    """Round a size, or an array of them, up to a multiple of `alignment`."""
+    return -(-values // alignment) * alignment
 
 
 def format_bytes(size: SupportsInt, *, signed: bool = False) -> str:

@@ -15,3 +15,11 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def texture_map(feedback, frame, texture):
+    """One MinMip map as (y, x). `frame` and `texture` are positions, not ids."""
+    rows, columns = feedback["texture_map_height"].values, feedback["texture_map_width"].values
+    start = (rows * columns)[:texture].sum()
+    cells = feedback["min_mip"].values[frame, start : start + rows[texture] * columns[texture]]
+    return cells.reshape(rows[texture], columns[texture])

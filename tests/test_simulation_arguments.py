@@ -63,6 +63,12 @@ def test_empty_lists_write_nothing():
         lambda: Sampler(bias=-HUGE),
         lambda: Scene(textures=["stone.png"]),
         lambda: Scene(meshes=3),
+        lambda: dx12lab.simulate_feedback("plane", viewport=DATASET),
+        lambda: dx12lab.explain_failure(dx12lab.replay(requests()), 1, pool=PAIR),
+        lambda: dx12lab.explain_failure(dx12lab.replay(requests()), 1, max_heaps=PAIR),
+        lambda: dx12lab.lifetimes(requests(), frames_in_flight=PAIR),
+        lambda: dx12lab.Recorder(heap_tier=PAIR),
+        lambda: dx12lab.Recorder(uma="false"),
     ],
 )
 def test_the_wrong_kind_of_value_is_an_input_error(call):

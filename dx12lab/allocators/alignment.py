@@ -7,8 +7,8 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT
+from dx12lab.d3d12.flags import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
 from dx12lab.model.rows import Integers, Mask
-from dx12lab.model.vocabulary import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
 
 POOL_ALIGNMENT = 256  # D3D12MA's minimum, unless a custom pool sets its own
 

@@ -12,10 +12,10 @@ from dx12lab.allocators.requests import Asked, virtual_requests
 from dx12lab.allocators.stacking.reduction import peak_live, sections
 from dx12lab.d3d12 import heap_category
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
-from dx12lab.model.arrays import as_array, check_flag
+from dx12lab.heaps.choosing import chosen_resources
+from dx12lab.model.arrays import check_flag, check_number
 from dx12lab.model.deriving import derived_capture, require_map
 from dx12lab.model.rows import Integers, Mask, is_recorded, positions, select_rows
-from dx12lab.model.sampler import check_number
 
 _WORK_PER_EFFORT = 10_000_000_000
 _MOST_EFFORT = 1_000_000
@@ -44,7 +44,8 @@ def pack(
             that takes up to about half a minute; 0 places the largest first and stops.
         by_use: Hold a resource's bytes only from its first recorded access to its last, as a
             frame graph does, and not from its creation to its release.
-        resources: The ids of the resources to pack, such as a widget's selection; by default all.
+        resources: Which to pack, by default all: ids, such as a widget's selection, names,
+            patterns such as "*shadow*", or a mask.
     """
     effort, by_use = check_number("effort", effort, 0, _MOST_EFFORT), check_flag("by_use", by_use)
     require_map(capture)
@@ -93,19 +94,16 @@ def pack(
     return packed
 
 
-def _chosen(capture: xr.Dataset, ids: Any) -> Mask:
+def _chosen(capture: xr.Dataset, resources: Any) -> Mask:
     """An alias inside an allocation goes where that allocation does."""
-    known = capture["resource"].values
-    if ids is None:
-        return np.ones(len(known), bool)
-    wanted = as_array("resources", list(ids) if isinstance(ids, set) else ids)
-    if wanted.size and (wanted.dtype.kind not in "iu" or not np.isin(wanted, known).all()):
-        remedy = "Give ids, such as capture.resource[mask]."
-        raise _refusal(capture, "Not all of `resources` are ids of resources", remedy)
-    if "resource_host" in capture:
-        host = capture["resource_host"].values
-        known = np.where(host < 0, known, host)
-    return np.isin(known, wanted)
+    ids = capture["resource"].values
+    if resources is None:
+        return np.ones(len(ids), bool)
+    chosen = chosen_resources("resources", resources, capture, capture)
+    if "resource_host" not in capture:
+        return chosen
+    host = capture["resource_host"].values
+    return np.where(host < 0, chosen, np.isin(host, ids[chosen]))
 
 
 def _refusal(capture: xr.Dataset, problem: str, remedy: str) -> InputError:

@@ -13,10 +13,9 @@ from dx12lab._units import MAX_BYTES, Size, counted, format_bytes, parse_size
 from dx12lab.allocators.requests import UPPER, Asked, Requests, pool_requests, virtual_requests
 from dx12lab.allocators.settings import Pool, Settings, optional, positive_size
 from dx12lab.model.allocator_schema import ALGORITHMS, STRATEGIES
-from dx12lab.model.arrays import check_flag
+from dx12lab.model.arrays import check_flag, check_whole
 from dx12lab.model.deriving import derived_capture, require_map
 from dx12lab.model.rows import Integers, positions, sum_by, take
-from dx12lab.model.texture import check_whole
 
 ALLOCATORS = ("d3d12ma", *ALGORITHMS)
 _TITLES = {"tlsf": "TLSF", "linear": "The linear allocator"}

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError, warn
-from dx12lab._units import KIB, MAX_BYTES
+from dx12lab._units import KIB, MAX_BYTES, align_up
 from dx12lab.allocators.alignment import inferred_alignments, recorded_alignments
 from dx12lab.allocators.settings import (
     BLOCK_SIZE,
@@ -22,10 +22,10 @@ from dx12lab.allocators.settings import (
     recorded_pools,
 )
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT, TIGHT_BUFFER_ALIGNMENT
+from dx12lab.d3d12.flags import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
 from dx12lab.heaps.owners import matches
 from dx12lab.model.allocator_schema import REQUEST_FLAGS, STRATEGIES
-from dx12lab.model.rows import Integers, Mask, align_up, distinct, positions, take
-from dx12lab.model.vocabulary import RESOURCE_FLAGS, TARGET_FLAGS, has_flag
+from dx12lab.model.rows import Integers, Mask, distinct, positions, take
 
 MAY_PLACE, MAY_GROW, MAY_COMMIT, PREFERS_COMMIT, WITHIN_BUDGET, UPPER = (1 << n for n in range(6))
 

@@ -10,11 +10,10 @@ import xarray as xr
 from dx12lab._errors import InputError, check_choice
 from dx12lab._units import MIB, Size, parse_size
 from dx12lab.allocators.alignment import POOL_ALIGNMENT
-from dx12lab.d3d12.flags import ALLOW_ONLY
+from dx12lab.d3d12.flags import ALLOW_ONLY, HEAP_TYPES
 from dx12lab.model.allocator_schema import ALGORITHMS
+from dx12lab.model.arrays import check_whole
 from dx12lab.model.tables import table
-from dx12lab.model.texture import check_whole
-from dx12lab.model.vocabulary import HEAP_TYPES
 
 BLOCK_SIZE = 64 * MIB
 # In the library's order, which is the order in which it defragments them.

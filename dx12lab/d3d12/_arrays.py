@@ -40,10 +40,6 @@ def divide_up(values: Any, unit: Any) -> Any:
     return -(-values // unit)
 
 
-def align_up(values: Any, alignment: Any) -> Any:
-    return divide_up(values, alignment) * alignment
-
-
 def floor_log2(values: Any) -> Integers:
     return np.frexp(np.maximum(values, 1))[1].astype(np.int64) - 1
 

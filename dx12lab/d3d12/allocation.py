@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dx12lab._errors import InputError
-from dx12lab._units import KIB, MAX_BYTES, MIB
-from dx12lab.d3d12._arrays import Rule, align_up, divide_up, first_broken, plain, refuse
+from dx12lab._units import KIB, MAX_BYTES, MIB, align_up
+from dx12lab.d3d12._arrays import Rule, divide_up, first_broken, plain, refuse
 from dx12lab.d3d12.description import ResourceDesc, Resources, byte_counts
 from dx12lab.d3d12.flags import LAYOUTS, TEXTURE1D
 from dx12lab.d3d12.tiles import (

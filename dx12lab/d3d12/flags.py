@@ -14,6 +14,8 @@ HEAP_TYPES = ("unknown", "DEFAULT", "UPLOAD", "READBACK", "CUSTOM", "GPU_UPLOAD"
 DIMENSIONS = ("unknown", "buffer", "texture1d", "texture2d", "texture3d")
 LAYOUTS = ("unknown", "row_major", "64kb_undefined_swizzle", "64kb_standard_swizzle")
 BUFFER, TEXTURE1D, TEXTURE2D, TEXTURE3D = range(1, 5)
+# A "texture" has no recorded dimension, and "memory" is a raw allocation to place resources over.
+RESOURCE_KINDS = (*DIMENSIONS, "texture", "memory", "other")
 
 HEAP_FLAGS = {
     "shared": 0x1,

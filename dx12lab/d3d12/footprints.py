@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dx12lab._errors import InputError
-from dx12lab.d3d12._arrays import align_up, divide_up, first_broken, integers, plain, refuse
+from dx12lab._units import align_up
+from dx12lab.d3d12._arrays import divide_up, first_broken, integers, plain, refuse
 from dx12lab.d3d12.description import ResourceDesc, Resources, byte_counts
 
 ROW_ALIGNMENT = 256

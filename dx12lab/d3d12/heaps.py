@@ -24,16 +24,16 @@ _MEMORY = np.array(["unknown", "video", "system", "system", "unknown", "video"],
 _GPU_WRITES = RESOURCE_FLAGS["render_target"] | RESOURCE_FLAGS["unordered_access"]
 
 
-def heap_problem(size: Any, *, alignment: Any = 0, flags: Any = 0, tier: Any = 2) -> Any:
+def heap_problem(size: Any, *, alignment: Any = 0, flags: Any = 0, heap_tier: Any = 2) -> Any:
     """The rule by which CreateHeap would refuse a heap, or ""; an array for many.
 
-    `flags` are D3D12_HEAP_FLAGS as bits or names, and `tier` is the resource heap tier.
+    `flags` are D3D12_HEAP_FLAGS as bits or names, and `heap_tier` is the resource heap tier.
     """
     size, alignment, bits, tier = np.broadcast_arrays(
         byte_counts(size, "size"),
         byte_counts(alignment, "alignment"),
         names.heap_flags(flags),
-        integers(tier, "heap tier"),
+        integers(heap_tier, "heap tier"),
     )
     rules = (
         (size < 1, "A heap's size must be at least 1 byte."),
@@ -100,6 +100,6 @@ def heap_memory(heap_type: Any) -> Any:
 
 
 def _categories(kind: Any) -> tuple[Any, Any]:
-    words = (*names.DIMENSIONS, "texture", "memory", "other")
+    words = names.RESOURCE_KINDS
     code = enumeration(kind, "kind of resource", words)
     return code == names.BUFFER, (code > names.BUFFER) & (code <= words.index("texture"))

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from dx12lab._units import align_up
 from dx12lab.allocators.alignment import power_dividing
 from dx12lab.defrag.spaces import Space
 from dx12lab.heaps.ranges import Ranges, gaps
-from dx12lab.model.rows import Integers, Mask, align_up
+from dx12lab.model.rows import Integers, Mask
 
 _MOST_THRESHOLDS = 32
 _MOST_COUNTS = 1_000_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dx12lab._progress import progress_bar
-from dx12lab._units import MAX_BYTES
+from dx12lab._units import MAX_BYTES, align_up
 from dx12lab.defrag.bounds import options
 from dx12lab.defrag.layout import new_layout
 from dx12lab.defrag.ordering import order_copies
@@ -15,7 +15,7 @@ from dx12lab.defrag.plan import Copies
 from dx12lab.defrag.search import Search
 from dx12lab.defrag.spaces import Space
 from dx12lab.heaps.ranges import Ranges, gaps
-from dx12lab.model.rows import Integers, Mask, align_up
+from dx12lab.model.rows import Integers, Mask
 
 # Effort is counted in nodes visited, not in seconds, so that a plan is the same on any machine.
 _WORK = 60_000_000

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dx12lab._errors import InputError
-from dx12lab._units import MAX_BYTES
+from dx12lab._units import MAX_BYTES, align_up
 from dx12lab.allocators import tlsf
 from dx12lab.allocators.compiling import entry, inner, record, wide
 from dx12lab.allocators.tlsf import FREE, NONE, Arena
 from dx12lab.defrag.spaces import Space
-from dx12lab.model.rows import Integers, align_up
+from dx12lab.model.rows import Integers
 
 UNTOUCHED = -2
 

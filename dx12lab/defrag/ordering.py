@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from dx12lab._units import align_up
 from dx12lab.defrag.plan import Copies
 from dx12lab.defrag.spaces import Space
 from dx12lab.heaps.ranges import Ranges, gaps
-from dx12lab.model.rows import Integers, align_up
+from dx12lab.model.rows import Integers
 
 _AT_HOME, _PARKED, _DONE = range(3)
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from dx12lab._units import align_up
 from dx12lab.allocators.alignment import power_dividing
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.defrag.plan import Copies
 from dx12lab.defrag.spaces import Space
-from dx12lab.model.rows import Integers, Mask, align_up
+from dx12lab.model.rows import Integers, Mask
 
 
 def rebuild(spaces: list[Space], target: int | None) -> list[Copies]:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from dx12lab.model.arrays import check_number, check_whole
 from dx12lab.model.rows import Mask
-from dx12lab.model.sampler import check_number
-from dx12lab.model.texture import check_whole
 
 
 class Share:

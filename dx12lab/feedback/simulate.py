@@ -11,7 +11,7 @@ from dx12lab._progress import progress_bar
 from dx12lab._units import counted, format_bytes
 from dx12lab.feedback.settings import ANISOTROPIC_4X, FULL_HD, Settings, as_scene
 from dx12lab.feedback.tiles import chain_bytes, needed_by_texture, region_for, tile_layout
-from dx12lab.model.arrays import check_flag, is_list
+from dx12lab.model.arrays import check_flag, check_whole, is_list
 from dx12lab.model.feedback_schema import (
     build_feedback,
     frame_blocks,
@@ -23,7 +23,7 @@ from dx12lab.model.frames import FrameStore
 from dx12lab.model.rows import Integers
 from dx12lab.model.sampler import Sampler, checked_sampler
 from dx12lab.model.scene import BUILT_IN, Scene
-from dx12lab.model.texture import Region, check_whole
+from dx12lab.model.texture import Region
 
 
 def simulate_feedback(

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from dx12lab._errors import InputError, check_choice
-from dx12lab._units import KIB, MIB, Size, counted, format_bytes, parse_size
+from dx12lab._errors import check_choice
+from dx12lab._units import KIB, MIB, Size, align_up, counted, format_bytes, parse_size
 from dx12lab.heaps.fragmentation import checked_alignment, usable
 from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, short_pool_name
 from dx12lab.heaps.ranges import gaps, placed_ranges
 from dx12lab.heaps.snapshot import last_state
-from dx12lab.model.rows import Mask, align_up, is_recorded, positions, records, sum_by
+from dx12lab.model.arrays import check_whole
+from dx12lab.model.rows import Mask, is_recorded, positions, records, sum_by
 from dx12lab.model.schema import Schema, byte_count, integer, text, word
 
 OUTCOMES = ("unknown", "fits", "too_large", "over_budget", "fragmentation", "pool_full")
@@ -69,8 +70,8 @@ def explain_failure(
     """
     state = last_state(capture)
     size, alignment = parse_size(size), checked_alignment(alignment)
-    if max_heaps is not None and (not hasattr(max_heaps, "__index__") or max_heaps < 1):
-        raise InputError(f"max_heaps is {max_heaps!r}", remedy="Give a whole number from 1 up.")
+    if max_heaps is not None:
+        max_heaps = check_whole("max_heaps", max_heaps, 1)
     chosen = _choose_pool(state, pool)
     figures = {"request_bytes": size, "alignment": alignment}
     figures |= _room(state, chosen, size, alignment) | _budget(state, chosen)
@@ -108,8 +109,8 @@ def _choose_pool(state: xr.Dataset, name: str | None) -> _Pool:
         if row["custom"] and block != _UNSET_BLOCK_SIZE.get(state.attrs.get("api", "")):
             pools[title].fixed_block = block
     if name is not None and is_recorded(state, "map"):
-        short = [each for each in pools if short_pool_name(each) == name]
-        name = short[0] if len(short) == 1 and name not in pools else name
+        short = [each for each in pools if short_pool_name(each) == str(name)]
+        name = short[0] if len(short) == 1 and str(name) not in pools else name
         check_choice("pool", name, pools)
         return pools[name]
     is_video = np.append(segments["kind"] == "video", False)

@@ -6,17 +6,17 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError
-from dx12lab._units import NOT_RECORDED, Size, counted, format_bytes, parse_size
+from dx12lab._units import NOT_RECORDED, Size, align_up, counted, format_bytes, parse_size
 from dx12lab.heaps.groups import NO_MAP, pools_of, segment_columns, segment_title
 from dx12lab.heaps.ranges import Ranges, gaps, placed_ranges
 from dx12lab.heaps.snapshot import last_state
-from dx12lab.model.rows import Integers, align_up, column, is_recorded, positions, records, sum_by
+from dx12lab.model.rows import Integers, column, is_recorded, positions, records, sum_by
 from dx12lab.model.schema import Schema, Table, byte_count, integer, real, reference, text, word
 
 FORMULA = "1 - (largest gap of each heap, summed) / (all gaps), leaving out empty heaps"
 
 _FIGURES = (
-    byte_count("reserved_bytes", "Size of the heaps"),
+    byte_count("heap_bytes", "Size of the heaps"),
     byte_count("padding_bytes", "Internal: size less payload, where the payload is recorded"),
     byte_count("unmeasured_bytes", "Placed bytes whose padding is not recorded"),
     byte_count("gap_bytes", "External: free bytes in heaps that are partly used"),
@@ -115,7 +115,7 @@ def _heap_figures(state: xr.Dataset, alignment: int) -> dict[str, Integers]:
     padding = padding_of(state)
     is_explicit = column(state, "heap_kind") == "explicit"
     return {
-        "reserved_bytes": size,
+        "heap_bytes": size,
         "padding_bytes": sum_by(placed.heap, padding.clip(0), count),
         "measured": sum_by(placed.heap, padding >= 0, count),
         "unmeasured_bytes": sum_by(placed.heap, placed.size * (padding < 0), count),
@@ -144,7 +144,7 @@ def _combined(heaps: dict[str, Integers], group: Integers, count: int) -> dict[s
 
 def _verdict(result: xr.Dataset) -> str:
     rows = sorted(records(result, "segment"), key=lambda row: row["kind"] != "video")
-    sentences = [_waste(row) for row in rows if row["reserved_bytes"] > 0]
+    sentences = [_waste(row) for row in rows if row["heap_bytes"] > 0]
     if not sentences:
         return "There are no heaps."
     return " ".join(sentences + [f"Padding is {NOT_RECORDED}."] * int(result["padding_bytes"] < 0))

@@ -8,7 +8,7 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._units import MAX_BYTES
 from dx12lab.heaps.ranges import heap_bases, placed_ranges
-from dx12lab.model.rows import Integers, Mask, positions, stable_order, sum_by
+from dx12lab.model.rows import Integers, Mask, is_unique, positions, stable_order, sum_by
 from dx12lab.model.validation import require
 
 ONLY_REQUESTS = "These are requests, and their heaps are not recorded: replay or pack them first."
@@ -151,7 +151,7 @@ def _in_bounds(capture: xr.Dataset) -> bool:
     return (
         events > 0
         and (capture["event"].values[[0, -1]] == (0, events - 1)).all()
-        and all(capture.indexes[name].is_unique for name in lived)
+        and all(is_unique(capture[name].values) for name in lived)
         and all(within(f"{name}_{end}", events) for name in lived for end in ("start", "stop"))
         and all(
             (capture[f"{name}_start"].values <= capture[f"{name}_stop"].values).all()

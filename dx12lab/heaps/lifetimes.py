@@ -1,6 +1,5 @@
 """What survives, what leaks, and what was released late."""
 
-import numbers
 import re
 
 import numpy as np
@@ -17,6 +16,7 @@ from dx12lab.heaps.ranges import occupied_bytes, placed_ranges
 from dx12lab.heaps.releases import release_columns
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.heaps.timeline import timeline
+from dx12lab.model.arrays import check_whole
 from dx12lab.model.rows import (
     Columns,
     Integers,
@@ -49,10 +49,7 @@ def lifetimes(
         owners: Name patterns for each owner, as in `summary`.
         frames_in_flight: A release more than this many frames after its move is late.
     """
-    if not isinstance(frames_in_flight, numbers.Integral) or frames_in_flight < 0:
-        raise InputError(
-            f"frames_in_flight cannot be {frames_in_flight!r}", remedy="Give a count, such as 3."
-        )
+    frames_in_flight = check_whole("frames_in_flight", frames_in_flight, 0)
     capture = checked_history(capture)
     totals, markers = timeline(capture), marker_columns(capture)
     cycles = _cycles(totals, markers, cycle)

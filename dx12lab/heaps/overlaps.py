@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._units import KIB
+from dx12lab.d3d12.flags import RESOURCE_FLAGS, has_flag
 from dx12lab.heaps.history import Rectangles, cells, contested, rectangles, shared_bytes
 from dx12lab.heaps.ranges import heap_bases
 from dx12lab.model.rows import Integers, Mask, distinct, positions, stable_order
-from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
 
 NEVER = np.iinfo(np.int64).max
 _PAGE, _SMALL = 64 * KIB, 4 * KIB

@@ -17,7 +17,7 @@ Owners = Mapping[str, Patterns]
 
 UNNAMED, OTHER = "(unnamed)", "(other)"
 # A folder if the name has one, or else its first word; either way without a number at its end.
-_FIRST_PART = r"(?:[A-Z]:(?=\\))?+/?+[\\:|\s]*+([^/\\:|\0]++(?=[/\\:|])|[^\s/_.#(\[\0-]*+)"
+_FIRST_PART = r"(?:[A-Z]:(?=\\))?+/*+[\\:|\s]*+([^/\\:|\0]++(?=[/\\:|])|[^\s/_.#(\[\0-]*+)"
 _SEPARATOR = re.compile(r"[/\\]")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._units import KIB, counted, format_bytes
+from dx12lab.d3d12.flags import RESOURCE_FLAGS, has_flag
 from dx12lab.heaps.groups import NO_MAP, Groups, group_by, pools_of, segment_columns, segment_title
 from dx12lab.heaps.history import ONLY_REQUESTS
 from dx12lab.heaps.owners import OTHER, UNNAMED, Owners, owners_of
@@ -24,7 +25,6 @@ from dx12lab.model.rows import (
     take,
 )
 from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, text, word
-from dx12lab.model.vocabulary import RESOURCE_FLAGS, has_flag
 
 NOMINAL = "Committed sizes are nominal: a driver may pack small resources together"
 

@@ -1,7 +1,8 @@
 """Lines of an event log as events: many at a time where they are spelt exactly."""
 
 import json
-from contextlib import suppress
+import unicodedata
+from collections.abc import Callable
 from typing import Any, Union
 
 import msgspec
@@ -15,6 +16,14 @@ from dx12lab.model.log.spelling import foreign_keys, spell_out
 
 _NOT_EXACT = (msgspec.DecodeError, ValueError, RecursionError)
 _MOST_FOREIGN_KEYS = 100
+
+
+def _real(text: str) -> float | str:
+    """1.07E+09 stays text, so that `spell_out` can tell that it has lost digits."""
+    return text if "e" in text.lower() else float(text)
+
+
+_ANY_JSON = msgspec.json.Decoder(float_hook=_real)
 
 
 def is_json(line: bytes) -> bool:
@@ -39,17 +48,11 @@ class LineDecoder:
 
     def many(self, lines: bytes, longest: int) -> list[Event]:
         """All the events, or none if any line needs `one`."""
-        if self._has_clean_names(lines, longest):
-            with suppress(*_NOT_EXACT):
-                return self._exact.decode_lines(lines)
-        return []
+        return self._quickly(self._exact.decode_lines, lines, longest) or []
 
     def one(self, line: bytes) -> Event:
-        if self._has_clean_names(line, len(line)):
-            try:
-                return self._exact.decode(line)
-            except _NOT_EXACT:
-                pass
+        if (event := self._quickly(self._exact.decode, line, len(line))) is not None:
+            return event
         fields = self.fields(line)
         event = spell_out(fields, self._source.notice)
         for op, key in foreign_keys(fields):
@@ -59,11 +62,8 @@ class LineDecoder:
 
     def fields(self, line: bytes) -> dict[str, Any]:
         """The JSON object on a line, with text that can be stored."""
-        if line.startswith(b"{") and self._has_clean_names(line, len(line)):
-            try:
-                return msgspec.json.decode(line)
-            except _NOT_EXACT:
-                pass
+        if isinstance(fields := self._quickly(_ANY_JSON.decode, line, len(line)), dict):
+            return fields
         text, guessed = decode(b"    " + line)  # the spaces rule out a guess of UTF-16
         if guessed:
             self._source.notice("Some text is not UTF-8, and was read as Windows-1252.")
@@ -82,8 +82,18 @@ class LineDecoder:
         cleaned = self._source.clean_names(fields[key] for key in texts)
         return fields | dict(zip(texts, cleaned, strict=True))
 
-    def _has_clean_names(self, lines: bytes, longest: int) -> bool:
-        return longest <= self._longest_name and (b"\\" not in lines or b"\\u0000" not in lines)
+    def _quickly(self, decoder: Callable[[bytes], Any], lines: bytes, longest: int) -> Any:
+        """What `decoder` makes of lines that it takes and whose names need no cleaning, or None."""
+        if longest > self._longest_name or (b"\\" in lines and b"\\u0000" in lines):
+            return None
+        try:
+            decoded = decoder(lines)
+            if lines.isascii() and (b"\\" not in lines or b"\\u" not in lines):
+                return decoded
+            text = msgspec.json.encode(decoded).decode(errors="replace")
+        except _NOT_EXACT:
+            return None
+        return decoded if unicodedata.is_normalized("NFC", text) else None
 
     def _pass_over(self, op: str, key: str) -> None:
         self._foreign.add((op, key))
@@ -103,4 +113,4 @@ def _loads(text: str) -> Any:
     text = text.strip().removesuffix(",")
     if text.endswith("}"):
         text = text[:-1].rstrip().removesuffix(",") + "}"
-    return json.loads(text, strict=False)
+    return json.loads(text, strict=False, parse_float=_real)

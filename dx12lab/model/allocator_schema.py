@@ -1,5 +1,6 @@
 """The optional tables and attributes of a Capture that describe an allocator, not Direct3D."""
 
+from dx12lab.d3d12.flags import HEAP_FLAGS, HEAP_TYPES
 from dx12lab.model.schema import (
     Table,
     bits,
@@ -10,7 +11,6 @@ from dx12lab.model.schema import (
     text,
     word,
 )
-from dx12lab.model.vocabulary import HEAP_FLAGS, HEAP_TYPES
 
 ALGORITHMS = ("tlsf", "linear")
 STRATEGIES = ("default", "min_memory", "min_time", "min_offset")

@@ -1,5 +1,8 @@
 """Checks on the arrays and single values that users pass in."""
 
+import math
+import numbers
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,6 +30,33 @@ def check_flag(what: str, value: Any) -> bool:
     if not isinstance(value, int) or value not in (0, 1):
         raise InputError(f"{what} must be True or False, not {value!r:.60}")
     return bool(value)
+
+
+def check_whole(what: str, value: object, least: int, most: int | None = None) -> int:
+    """`value` as an int, if it is a whole number from `least` to `most`."""
+    value = plain(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{what} must be a whole number, not {value!r:.60}")
+    if int(value) < least or (most is not None and int(value) > most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{what} must be {allowed}, not {value}")
+    return int(value)
+
+
+def check_number(
+    what: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
+    """`value` as a float, if it is a number from `least` to `most`."""
+    value = plain(value)
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        value = math.inf if value > 0 else -math.inf
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isnan(value):
+        raise InputError(f"{what} must be a number, not {value!r:.60}")
+    if not least <= float(value) <= most:
+        raise InputError(f"{what} must be from {least:g} to {most:g}, not {value}")
+    return float(value)
 
 
 def as_array(what: str, values: Any, dtype: Any = None) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dx12lab.d3d12.flags import HEAP_FLAGS, HEAP_TYPES, RESOURCE_FLAGS, RESOURCE_KINDS
 from dx12lab.model.allocator_schema import ALLOCATOR_TABLES
 from dx12lab.model.capture_rules import capture_problems
 from dx12lab.model.schema import (
@@ -23,7 +24,6 @@ from dx12lab.model.schema import (
     text,
     word,
 )
-from dx12lab.model.vocabulary import HEAP_FLAGS, HEAP_TYPES, RESOURCE_FLAGS, RESOURCE_KINDS
 
 _LIFETIME = (
     event_number("start", "First event at which it is live"),

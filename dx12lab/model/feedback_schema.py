@@ -194,14 +194,6 @@ def find_texture(data: xr.Dataset, texture: int | str) -> int:
     return keys.index(texture)
 
 
-def texture_map(feedback: xr.Dataset, frame: int, texture: int) -> NDArray[np.uint8]:
-    """One MinMip map as (y, x). `frame` and `texture` are positions, not ids."""
-    rows, columns = (int(feedback[f"texture_map_{s}"].values[texture]) for s in ("height", "width"))
-    start = int(region_starts(feedback)[texture])
-    cells = feedback.variables["min_mip"][frame, start : start + rows * columns]
-    return cells.values.reshape(rows, columns)
-
-
 @dataclass(frozen=True)
 class FrameBlock:
     """Consecutive frames, in memory. The arrays may be the Dataset's own: do not write to them."""

@@ -10,14 +10,14 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
-from dx12lab._units import GIB, Size, parse_size
+from dx12lab._units import GIB, Size, align_up, parse_size
 from dx12lab.d3d12 import ResourceDesc, format_info
 from dx12lab.d3d12.allocation import MSAA_ALIGNMENT
 from dx12lab.d3d12.flags import BUFFER
+from dx12lab.model.arrays import check_flag, check_whole
 from dx12lab.model.log import events
 from dx12lab.model.log.machine import Machine
 from dx12lab.model.log.spelling import spell_out
-from dx12lab.model.rows import align_up
 
 Desc = ResourceDesc | Size
 
@@ -47,13 +47,11 @@ class Recorder:
     """
 
     def __init__(self, *, heap_tier: int = 2, uma: bool = False, strict: bool = True) -> None:
-        if heap_tier not in (1, 2):
-            raise InputError(f"There is no heap tier {heap_tier!r}", remedy="Give 1 or 2.")
-        tier: Any = int(heap_tier)
+        tier: Any = check_whole("heap_tier", heap_tier, 1, 2)
         self._header = events.Header(
-            events.VERSION, heap_tier=tier, uma=bool(uma), simulated=_SIMULATED
+            events.VERSION, heap_tier=tier, uma=check_flag("uma", uma), simulated=_SIMULATED
         )
-        self._machine = Machine(self._header, strict=strict)
+        self._machine = Machine(self._header, strict=check_flag("strict", strict))
         self._events: list[events.Event] = []
         self._ids: set[str] = set()
         self._next_address = _FIRST_ADDRESS

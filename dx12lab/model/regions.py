@@ -3,8 +3,8 @@
 from typing import Any
 
 from dx12lab._errors import InputError
-from dx12lab.model.arrays import is_list
-from dx12lab.model.texture import Region, Texture, check_whole
+from dx12lab.model.arrays import check_whole, is_list
+from dx12lab.model.texture import Region, Texture
 
 MIN_REGION_SIDE = 4
 

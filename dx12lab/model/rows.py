@@ -83,6 +83,11 @@ def distinct(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     return codes.astype(np.int64, copy=False), np.asarray(uniques, values.dtype)
 
 
+def is_unique(ids: Integers) -> bool:
+    """pandas' own answer can be wrong while another thread is asking too."""
+    return bool((ids[1:] > ids[:-1]).all() or len(np.unique(ids)) == len(ids))
+
+
 def stable_order(values: Integers) -> Integers:
     """A stable argsort of values that are not negative."""
     bits = len(values).bit_length()
@@ -94,11 +99,6 @@ def stable_order(values: Integers) -> Integers:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
-
-
-def align_up(values: Any, alignment: Any) -> Any:
-    """Round up to a multiple of `alignment`."""
-    return -(-values // alignment) * alignment
 
 
 def is_recorded(capture: xr.Dataset, what: str) -> bool:

@@ -1,12 +1,10 @@
 """How a texture is sampled."""
 
 import math
-import numbers
-import sys
 from dataclasses import dataclass
 
 from dx12lab._errors import InputError, check_choice
-from dx12lab.model.arrays import plain
+from dx12lab.model.arrays import check_number
 
 # The bits of D3D12_FILTER.
 MIP_LINEAR, MAG_LINEAR, MIN_LINEAR, ANISOTROPIC = 0x1, 0x4, 0x10, 0x40
@@ -83,20 +81,6 @@ def checked_sampler(sampler: object) -> Sampler:
     if not isinstance(sampler, Sampler):
         raise InputError(f"The sampler must be a dx12lab.Sampler, not {sampler!r:.60}")
     return sampler
-
-
-def check_number(
-    name: str, value: object, least: float = -math.inf, most: float = math.inf
-) -> float:
-    """`value` as a float, if it is a number from `least` to `most`."""
-    value = plain(value)
-    if isinstance(value, int) and abs(value) > sys.float_info.max:
-        value = math.inf if value > 0 else -math.inf
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isnan(value):
-        raise InputError(f"{name} must be a number, not {value!r}")
-    if not least <= float(value) <= most:
-        raise InputError(f"{name} must be from {least:g} to {most:g}, not {value}")
-    return float(value)
 
 
 def _spelled(name: str, prefix: str) -> str:

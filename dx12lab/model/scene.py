@@ -12,11 +12,19 @@ from numpy.typing import ArrayLike
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
 from dx12lab._units import counted
-from dx12lab.model.arrays import Reals, as_array, is_list, reals, triangle_list
+from dx12lab.model.arrays import (
+    Reals,
+    as_array,
+    check_number,
+    check_whole,
+    is_list,
+    reals,
+    triangle_list,
+)
 from dx12lab.model.camera import UP_AXES, Camera, direction_of, ground_axes
 from dx12lab.model.mesh import Layer, Mesh, TextureUse, stand_in
-from dx12lab.model.sampler import Sampler, check_number
-from dx12lab.model.texture import Texture, check_whole
+from dx12lab.model.sampler import Sampler
+from dx12lab.model.texture import Texture
 
 BUILT_IN = ("plane", "town", "terrain")
 ORBIT_FRAMES = 60
@@ -34,6 +42,9 @@ class Scene:
         name: Shown in widgets, and kept in its Feedback.
         up: The axis that points up: "x", "y" or "z".
         textures: Their descriptions. A texture's position here is its id in Feedback.
+        meshes, path: These can be counted, sliced and given to another Scene. What is inside a
+            mesh or a camera of the path is private.
+        haze: The distance at which a picture is half sky. It does not change the feedback.
     """
 
     name: str = "scene"
@@ -41,7 +52,7 @@ class Scene:
     textures: tuple[Texture, ...] = field(default=(), kw_only=True)
     meshes: tuple[Mesh, ...] = field(default=(), kw_only=True)
     path: tuple[Camera, ...] = field(default=(), kw_only=True)
-    haze: float = field(default=math.inf, kw_only=True)  # the distance at which it is half sky
+    haze: float = field(default=math.inf, kw_only=True)
 
     def __post_init__(self) -> None:
         check_choice("up axis", self.up, UP_AXES)
@@ -73,6 +84,7 @@ class Scene:
         return len(self.path) or ORBIT_FRAMES
 
     def camera(self, frame: int) -> Camera:
+        """The camera of a frame, with `position`, `target` and `fov`."""
         return (self.path or self._default_orbit)[check_whole("frame", frame, 0, self.frames - 1)]
 
     def with_mesh(

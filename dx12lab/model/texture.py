@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from dx12lab import d3d12
 from dx12lab._errors import InputError, check_choice
 from dx12lab._limits import check_limit
-from dx12lab.model.arrays import plain
+from dx12lab.model.arrays import check_whole
 
 Region = tuple[int, int]
 
@@ -67,16 +67,3 @@ class Texture:
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
-
-
-def check_whole(what: str, value: object, least: int, most: int | None = None) -> int:
-    """`value` as an int, if it is a whole number from `least` to `most`."""
-    value = plain(value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InputError(f"{what} must be a whole number, not {value!r}")
-    if int(value) < least or (most is not None and int(value) > most):
-        allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
-        raise InputError(f"{what} must be {allowed}, not {value}")
-    return int(value)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab.model.capture_rules import row_problem
-from dx12lab.model.rows import positions
+from dx12lab.model.rows import is_unique, positions
 from dx12lab.model.schema import Field, Schema
 
 # Kind "x" is declared as X in `model/x_schema.py`.
@@ -112,17 +112,12 @@ def _is_text(variable: xr.Variable) -> bool:
 def _value_problems(data: xr.Dataset, schema: Schema) -> Iterator[str]:
     for table in schema.tables:
         index = data.indexes.get(table.name)
-        if index is not None and (not _is_unique(index.values) or (index.values < 0).any()):
+        if index is not None and (not is_unique(index.values) or (index.values < 0).any()):
             yield f"the ids of {table.name} must be unique and not negative"
             return
     for name, (dims, field) in schema.fields.items():
         if name in data.variables and len(dims) == 1:
             yield from _column_problems(data, dims[0], name, field)
-
-
-def _is_unique(ids: np.ndarray) -> bool:
-    """pandas' own answer can be wrong while another thread is asking too."""
-    return bool((ids[1:] > ids[:-1]).all() or len(np.unique(ids)) == len(ids))
 
 
 def _column_problems(data: xr.Dataset, table: str, name: str, field: Field) -> Iterator[str]:

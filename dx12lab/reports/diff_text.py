@@ -8,6 +8,7 @@ import xarray as xr
 from dx12lab._units import NOT_RECORDED, counted, format_bytes
 from dx12lab.heaps.diff_schema import SIDES
 from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.owners import UNNAMED
 from dx12lab.model.rows import Integers, is_recorded
 from dx12lab.model.tables import table
 from dx12lab.reports.addresses import with_hex_addresses
@@ -54,7 +55,7 @@ def change_rows(result: xr.Dataset, at: Integers | slice) -> dict[str, list[Any]
         fields = ("id_{}", "size_{}", "heap_{}", "heap_{}_name", "offset_{}")
         return list(map(place, *(rows[field.format(side)] for field in fields)))
 
-    old, new = (rows[field].replace("", "(unnamed)") for field in ("name_before", "name"))
+    old, new = (rows[field].replace("", UNNAMED) for field in ("name_before", "name"))
     return {
         "name": new.where(~rows["renamed"], old + " -> " + new).tolist(),
         "change": rows["change"].tolist(),

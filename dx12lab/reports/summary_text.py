@@ -8,6 +8,7 @@ import xarray as xr
 
 from dx12lab._units import NOT_RECORDED, format_bytes
 from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.owners import UNNAMED
 from dx12lab.heaps.summary import NOMINAL, has_small_committed
 from dx12lab.model.rows import is_recorded
 from dx12lab.model.tables import table
@@ -107,7 +108,7 @@ def _segment_tables(
 
 def _with_rest(rows: pd.DataFrame, most: int) -> pd.DataFrame:
     """The first rows and any that are unnamed, then one for all the others."""
-    is_kept = (rows.reset_index().index < most) | (rows["name"] == "(unnamed)")
+    is_kept = (rows.reset_index().index < most) | (rows["name"] == UNNAMED)
     rest = rows[~is_kept]
     if len(rest) < 2:
         return rows

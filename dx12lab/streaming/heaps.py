@@ -60,7 +60,7 @@ def tile_heaps(run: xr.Dataset) -> xr.Dataset:
     return build_capture(
         {
             "event": {"frame": run["frame"].values},
-            "segment": {"name": ["Local"], "kind": "video"},
+            "segment": {"name": ["L1"], "kind": "video"},
             "heap": heap,
             "resource": _resources(run),
             "placement": placement,

@@ -8,10 +8,9 @@ import numpy as np
 from dx12lab._errors import InputError, check_choice
 from dx12lab._units import GIB, MIB, format_bytes, parse_size
 from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.model.arrays import check_number, check_whole
 from dx12lab.model.rows import Integers
 from dx12lab.model.run_schema import MAX_HEAP_TILES
-from dx12lab.model.sampler import check_number
-from dx12lab.model.texture import check_whole
 
 # Stands for "no limit" wherever a kernel counts tiles or frames in 32 bits.
 UNLIMITED = 1 << 30

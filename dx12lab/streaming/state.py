@@ -7,9 +7,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from dx12lab._errors import InputError
+from dx12lab._units import align_up
 from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts
-from dx12lab.model.rows import Records, align_up
+from dx12lab.model.rows import Records
 from dx12lab.streaming.layout import MAX_MIPS, TileLayout
 from dx12lab.streaming.settings import UNLIMITED, Settings, or_unlimited
 

@@ -12,8 +12,8 @@ from bokeh.models.widgets import Div
 from dx12lab._errors import InputError
 from dx12lab._units import MIB, counted, format_bytes, parse_size
 from dx12lab.feedback.settings import Settings, as_scene, scene_of
+from dx12lab.model.arrays import check_whole
 from dx12lab.model.feedback_schema import find_texture
-from dx12lab.model.texture import check_whole
 from dx12lab.model.validation import require
 from dx12lab.plots.mips import jpeg, wrapping_row
 from dx12lab.plots.stream_maps import PoolMap, TextureMaps, state_legend

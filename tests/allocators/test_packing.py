@@ -169,9 +169,18 @@ def test_a_log_is_packed_by_lifetime_or_by_use():
     assert "Not placed: 1 resource" in packed.simulated
 
 
-def test_only_the_chosen_resources_are_packed():
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda capture: capture.resource[[0, 2]],
+        lambda capture: capture.resource.isin([0, 2]),
+        lambda capture: ["a", 2],
+        lambda capture: "[AC]",
+    ],
+)
+def test_only_the_chosen_resources_are_packed(choose):
     capture = recorded_frame()
-    packed = audited(capture, by_use=True, resources=capture.resource[[0, 2]])
+    packed = audited(capture, by_use=True, resources=choose(capture))
     assert (packed.resource_key.values.tolist(), packed.peak_heap_bytes) == (["a", "c"], 4 * MIB)
     assert "Not placed" not in packed.simulated
 
@@ -195,8 +204,8 @@ def test_a_dump_gets_inferred_alignments_and_no_aliasing():
         ([(0, 1, 1, 1)], {"effort": float("nan")}, "effort"),
         ([(0, 1, 1, 1)], {"effort": "high"}, "effort"),
         ([(0, 1, 1, 1)], {"by_use": True}, "Uses are not recorded"),
-        ([(0, 1, 1, 1)], {"resources": [7]}, "ids"),
-        ([(0, 1, 1, 1)], {"resources": [False]}, "ids"),
+        ([(0, 1, 1, 1)], {"resources": [7]}, "not the id"),
+        ([(0, 1, 1, 1)], {"resources": [False, True]}, "not the id"),
         ([(0, 1, 1, 1)], {"resources": []}, "nothing to pack"),
         ([(0, 1, 0, 1)], {}, "nothing to pack"),
         ([(0, 1, 1, 2**61)] * 3, {}, "add up"),

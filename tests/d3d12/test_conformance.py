@@ -83,7 +83,10 @@ def test_several_at_once(cases):
 def test_heaps(cases):
     for case in cases("allocation", "heaps"):
         problem = d3d12.heap_problem(
-            case["size"], alignment=case["alignment"], flags=case["flags"], tier=case["heap_tier"]
+            case["size"],
+            alignment=case["alignment"],
+            flags=case["flags"],
+            heap_tier=case["heap_tier"],
         )
         assert (problem == "") == case["valid"], case
 

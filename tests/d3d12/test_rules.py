@@ -142,8 +142,8 @@ def test_what_is_not_recorded_is_never_refused():
 
 
 def test_heaps():
-    assert "tier 1" in d3d12.heap_problem("64 MiB", tier=1)
-    assert not d3d12.heap_problem("64 MiB", tier=1, flags="allow_only_buffers")
+    assert "tier 1" in d3d12.heap_problem("64 MiB", heap_tier=1)
+    assert not d3d12.heap_problem("64 MiB", heap_tier=1, flags="allow_only_buffers")
     assert d3d12.heap_memory(["DEFAULT", "UPLOAD"]).tolist() == ["video", "system"]
 
 

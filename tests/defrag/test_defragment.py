@@ -205,7 +205,7 @@ def test_bad_states_are_refused():
         defragment(state.assign(resource_alignment=state["resource_alignment"] * 3))
     with pytest.raises(InputError, match="too large"):
         defragment(state.assign(resource_alignment=state["resource_alignment"] << 45))
-    with pytest.warns(InputWarning, match="pins nothing"):
+    with pytest.warns(InputWarning, match="adds nothing to pinned"):
         defragment(state, pinned="*shadow*")
 
 

@@ -4,7 +4,7 @@ import pytest
 import dx12lab
 from dx12lab import FeedbackMap, InputError, InputWarning, Texture, feedback_from_maps
 from dx12lab.model import frames
-from dx12lab.model.feedback_schema import texture_map
+from tests.support import texture_map
 
 ROCK, MOSS = Texture(2048, 1024, "BC7_UNORM", name="rock"), Texture(1100, 512, "BC1_UNORM")
 RANDOM = np.random.default_rng(0)

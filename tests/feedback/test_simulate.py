@@ -10,8 +10,7 @@ from dx12lab import InputError, Sampler, Scene, Texture, simulate_feedback
 from dx12lab.feedback.render import Renderer
 from dx12lab.feedback.settings import Settings, scene_of
 from dx12lab.model import frames
-from dx12lab.model.feedback_schema import texture_map
-from tests.support import DATA, MIB
+from tests.support import DATA, MIB, texture_map
 
 FRONT, BACK = (Texture(1024, 1024, "BC7_UNORM", name=name) for name in ("front", "back"))
 UVS, INDICES = [[0, 0], [1, 0], [0, 1], [1, 1]], [[0, 2, 1], [1, 2, 3]]

@@ -184,6 +184,7 @@ def test_every_split_adds_up_within_each_segment():
         (["/Game/Maps/a", "/Game/Props/b/c", ""], "Maps Props (unnamed)"),
         (["Textures/a", "Textures/b"], "Textures Textures"),
         (["C:\\Art\\a.dds", "D:\\UI\\b.dds"], "Art UI"),
+        (["//server/a", "\\\\nas\\b", "UI/c"], "server nas UI"),
         (["a\0b", "c\nd", "c"], "a c c"),
         ([], ""),
     ],

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 import dx12lab
-from dx12lab.model.feedback_schema import texture_map
 from tests.logger import programs
-from tests.support import KIB, MIB, unavailable
+from tests.support import KIB, MIB, texture_map, unavailable
 from tests.tables import rows
 
 TILE = 64 * KIB

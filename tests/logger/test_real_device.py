@@ -41,7 +41,7 @@ def test_the_pool_fragments_and_six_copies_empty_three_heaps(capture):
     before, after = (dx12lab.snapshot(capture, at) for at in ("fragmented", "defragmented"))
     for state, expected in ((before, (32 * MIB, 24 * MIB, 8)), (after, (8 * MIB, 0, 0))):
         pools = rows(
-            dx12lab.fragmentation(state), "pool", "name", "reserved_bytes", "gap_bytes", "gap_count"
+            dx12lab.fragmentation(state), "pool", "name", "heap_bytes", "gap_bytes", "gap_count"
         )
         assert ("meshes", *expected) in pools
     moves = dx12lab.moves(capture)

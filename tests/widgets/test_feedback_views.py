@@ -10,8 +10,7 @@ import pytest
 
 import dx12lab
 from dx12lab import FeedbackExplorer, InputError, LodExplorer, Sampler, Texture
-from dx12lab.model.feedback_schema import texture_map
-from tests.support import KIB
+from tests.support import KIB, texture_map
 
 
 def column(widget, source, name):

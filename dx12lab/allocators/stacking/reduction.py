@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dx12lab.model.rows import Integers, align_up, running_total
+from dx12lab._units import align_up
+from dx12lab.model.rows import Integers, running_total
 
 _MOST_LAYERS = 64
 

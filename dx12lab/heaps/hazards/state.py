@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from dx12lab._progress import progress_bar
+from dx12lab.d3d12.flags import HEAP_FLAGS, RESOURCE_FLAGS, TARGET_FLAGS, has_flag
 from dx12lab.heaps.hazards.steps import Steps, mapped_at
 from dx12lab.heaps.history import cells
 from dx12lab.heaps.overlaps import NEVER, Overlaps
 from dx12lab.model.matching import joint
 from dx12lab.model.rows import Integers, Mask, distinct, positions
-from dx12lab.model.vocabulary import HEAP_FLAGS, RESOURCE_FLAGS, TARGET_FLAGS, has_flag
 
 NEW, ACTIVE, RETIRED = range(3)
 FRESH, DEFINED, DISCARDED, OVERWRITTEN = range(4)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from dx12lab.d3d12.flags import HEAP_FLAGS, HEAP_TYPES, TARGET_FLAGS
 from dx12lab.io.dumps.document import Block, Budget, Dump, MemoryType, Pool, Range, Segment, Stats
-from dx12lab.model.vocabulary import HEAP_FLAGS, HEAP_TYPES, TARGET_FLAGS
 
 Totals = tuple[int, int, int, int]
 UNSTATED: Totals = (-1, -1, -1, -1)

@@ -10,12 +10,12 @@ import xarray as xr
 
 from dx12lab._limits import check_limit
 from dx12lab._units import MAX_BYTES
+from dx12lab.d3d12.flags import RESOURCE_FLAGS
 from dx12lab.io.dumps.document import Range
 from dx12lab.io.dumps.layouts import Layout, PoolRow, SegmentRow, Totals
 from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Columns, Integers, texts
-from dx12lab.model.vocabulary import RESOURCE_FLAGS
 
 _KINDS = {
     "BUFFER": "buffer",

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from dx12lab._limits import check_limit
 from dx12lab._units import MAX_BYTES
+from dx12lab.d3d12.flags import RESOURCE_FLAGS, RESOURCE_KINDS
 from dx12lab.io.csv_header import Shape, squeezed
 from dx12lab.io.csv_table import CsvTable
 from dx12lab.io.source import Source
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.rows import Integers, Mask, distinct
-from dx12lab.model.vocabulary import RESOURCE_FLAGS, RESOURCE_KINDS
 
 SHAPE = Shape(
     "placements",

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import cast
 
-from dx12lab._units import KIB
+from dx12lab._units import KIB, align_up
 from dx12lab.io.rmv.descriptions import (
     BUFFER,
     COMMAND_ALLOCATOR,
@@ -14,7 +14,6 @@ from dx12lab.io.rmv.descriptions import (
 )
 from dx12lab.io.rmv.history import History
 from dx12lab.io.trace import Heap, Placement, Trace
-from dx12lab.model.rows import align_up
 
 
 def as_the_program_sees_it(history: History, *, direct3d: bool) -> Trace:

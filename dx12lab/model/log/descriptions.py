@@ -10,11 +10,10 @@ from msgspec import Struct
 
 from dx12lab import d3d12
 from dx12lab._errors import InputError
-from dx12lab._units import MAX_BYTES
+from dx12lab._units import MAX_BYTES, align_up
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT, MSAA_ALIGNMENT, SMALL_ALIGNMENT
 from dx12lab.d3d12.flags import HEAP_FLAGS, RESOURCE_FLAGS, TARGET_FLAGS
 from dx12lab.model.log import events, words
-from dx12lab.model.rows import align_up
 
 # The short name of a rule, and how it was broken.
 Faults = tuple[tuple[str, str], ...]
@@ -140,7 +139,7 @@ class Descriptions:
     ) -> HeapDescription:
         word, bits = words.heap_type(type_), words.heap_bits(flags)
         problem = not committed and d3d12.heap_problem(
-            1, alignment=max(alignment, 0), flags=bits, tier=self._header.heap_tier or 2
+            1, alignment=max(alignment, 0), flags=bits, heap_tier=self._header.heap_tier or 2
         )
         memory = d3d12.heap_memory(word) if segment is None else words.memory(segment)
         description = HeapDescription(

@@ -70,6 +70,7 @@ _OTHER_KEYS = {
 _SIZES = frozenset({"size", "offset", "alignment", "payload", "budget", "usage"})
 _IDS = frozenset({"id", "heap", "host", "src", "dst", "to", "before", "after"})
 _SWITCHES = frozenset({"partial", "pinned", "estimated", "enhanced", "discard", "reuse", "cpu"})
+_SCIENTIFIC = re.compile(r"[0-9]+(\.[0-9]+)?[eE]\+?[0-9]{1,2}")
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -177,6 +178,8 @@ def _exact(key: str, value: Any) -> Any:
         return None  # as the Capture itself spells "unknown"
     if key in _SIZES:
         return parse_size(value, key)
+    if isinstance(value, str) and key != "address" and _SCIENTIFIC.fullmatch(value):
+        value = float(value)  # a rounded time does no harm, and counts are too small to be rounded
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str) and key != "address" and re.fullmatch(r"\s*[0-9]{1,19}\s*", value):

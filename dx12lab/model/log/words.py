@@ -7,9 +7,15 @@ from typing import Any
 
 from dx12lab import d3d12
 from dx12lab._errors import InputError
-from dx12lab.d3d12.flags import DIMENSIONS, HEAP_TYPES, LAYOUTS, heap_flags, resource_flags
+from dx12lab.d3d12.flags import (
+    DIMENSIONS,
+    HEAP_TYPES,
+    LAYOUTS,
+    RESOURCE_KINDS,
+    heap_flags,
+    resource_flags,
+)
 from dx12lab.model.log.events import Flags, Word
-from dx12lab.model.vocabulary import RESOURCE_KINDS
 
 # The name and kind of each segment, by its id.
 SEGMENTS = (("L1", "video"), ("L0", "system"), ("unknown", "unknown"))

@@ -284,3 +284,20 @@ def test_changed_values_and_order_give_a_sound_capture_or_an_input_error(changes
 @given(st.integers(0, len(STORED)), st.integers(0, 40), st.binary(max_size=4))
 def test_damaged_bytes_give_a_sound_capture_or_an_input_error(at, removed, added):
     sound_or_refused(STORED[:at] + added + STORED[at + removed :])
+
+
+@pytest.mark.parametrize("end", ["}", ",}"])
+def test_a_size_that_has_lost_digits_is_refused(end):
+    line = '{"op": "heap", "id": "h", "ns": 1.5e+09, "size": %s' + end
+    with pytest.raises(InputError, match=r"line 2.*1\.07E\+09.*lost digits"):
+        load_lines(line % "1.07E+09")
+    capture = load_lines(line % "6.5536e4")
+    assert rows(capture, "heap", "size") == [(64 * KIB,)]
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+def test_accents_are_composed_however_the_line_is_spelt(escaped):
+    exact = {"op": "committed", "id": "a", "size": 65536, "name": "Cafe\u0301"}
+    for line in (exact, exact | {"size": "64 KiB"}):
+        capture = load_lines(json.dumps(line, ensure_ascii=escaped))
+        assert capture.resource_name.item() == "Caf\u00e9"
