@@ -7,6 +7,7 @@ from tests.benchmarks.harness import Result
 from tests.browser.driver import Notebook, chromium, jupyterlab
 from tests.support import MIB
 
+ROUNDS = 3  # one round is out by 15% as the machine's speed drifts
 BASELINE = """
 import ipywidgets, numpy as np, traitlets
 from dx12lab.plots.theme import new_figure
@@ -102,15 +103,19 @@ def zoom_step(notebook):
     return median_of(notebook, [turn.format(wheel.format(-120, x, y))] * 14)
 
 
+def one_round(notebook):
+    sliders = {BASELINE: "step"} | SLIDERS
+    return [*(slider_step(notebook, *each) for each in sliders.items()), zoom_step(notebook)]
+
+
 def run():
     with tempfile.TemporaryDirectory() as home, chromium() as browser, jupyterlab(home) as server:
         notebook = Notebook(browser, server, height=1800)
         notebook.python(run=PRELUDE)
-        baseline = slider_step(notebook, BASELINE, "step"), "the bridge with 1,000 rectangles"
-        for code, trait in SLIDERS.items():
-            work = f"A step of `{code.partition('(')[0]}.{trait}`"
-            yield Result(work, slider_step(notebook, code, trait), "s", *baseline, 4, 2)
-        yield Result(
-            "Zooming a map of a million allocations", zoom_step(notebook), "s", *baseline, 5, 2
-        )
+        rounds = [one_round(notebook) for _ in range(ROUNDS)]
         notebook.close()
+    baseline, *steps, zoom = map(statistics.median, zip(*rounds, strict=True))
+    beside = "s", baseline, "the bridge with 1,000 rectangles"
+    for (code, trait), step in zip(SLIDERS.items(), steps, strict=True):
+        yield Result(f"A step of `{code.partition('(')[0]}.{trait}`", step, *beside, 4, 2)
+    yield Result("Zooming a map of a million allocations", zoom, *beside, 5, 2)
