@@ -11,10 +11,10 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from tests.benchmarks.harness import Result
+from tests.benchmarks.harness import Result, peak_in
 from tests.support import GIB, MIB, ROOT
 
-PEAK = "print(__import__('resource').getrusage(0).ru_maxrss)"
+STATUS = "print(open('/proc/self/status').read())"
 EVERY_VIEW = """
 from dx12lab.app.page import Page
 from dx12lab.examples import manifest
@@ -42,11 +42,11 @@ def bomb(folder):
 
 def demo(notebook, folder):
     """Seconds, and the kernel's peak memory in MB, once its kernels are in the cache."""
-    notebook.cells.append(nbformat.v4.new_code_cell(PEAK))
+    notebook.cells.append(nbformat.v4.new_code_cell(STATUS))
     for _ in range(2):
         start = time.perf_counter()
         NotebookClient(notebook, timeout=900, resources={"metadata": {"path": folder}}).execute()
-    return time.perf_counter() - start, int(notebook.cells[-1].outputs[0].text) * 1024 / 1e6
+    return time.perf_counter() - start, peak_in(notebook.cells[-1].outputs[0].text)
 
 
 def run():

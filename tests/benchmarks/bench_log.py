@@ -57,7 +57,7 @@ def parse_each(lines):
 def loading(path, work, lines):
     path.write_text("".join(lines))
     ours, baseline = best_times(
-        lambda: dx12lab.load(path), lambda: parse_each(lines), repeats=3, clock=time.process_time
+        lambda: dx12lab.load(path), lambda: parse_each(lines), clock=time.process_time
     )
     return Result(work, ours, "s", baseline, "`json.loads` on each line", required=3, goal=1)
 

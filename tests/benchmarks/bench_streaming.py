@@ -5,10 +5,9 @@ the regions, with finer mips towards the middle, and moves by one region in each
 """
 
 import multiprocessing
-import sys
 import time
-import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,7 @@ import dx12lab
 from dx12lab.model.feedback_schema import build_feedback
 from dx12lab.model.frames import lazy_frames
 from dx12lab.streaming import stream as stream_module
-from tests.benchmarks.harness import Result, best_times
+from tests.benchmarks.harness import Result, best_times, peak_in
 
 ACROSS, DOWN, SIDE, FRAMES = 40, 25, 64, 1000
 REGIONS = ACROSS * DOWN * SIDE * SIDE
@@ -74,16 +73,8 @@ def timed_stream(feedback, **options):
 
 
 def peak_megabytes():
-    """Run in a new process. Where there is no `resource` module, only allocations are counted."""
-    try:
-        import resource
-    except ImportError:
-        tracemalloc.start()
-        dx12lab.stream(flight(FRAMES), pool_bytes="1.5 GiB")
-        return tracemalloc.get_traced_memory()[1] / 1e6
     dx12lab.stream(flight(FRAMES), pool_bytes="1.5 GiB")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    return peak_in(Path("/proc/self/status").read_text())
 
 
 def run():

@@ -1,5 +1,6 @@
 """What benchmarks share. A module `bench_<topic>.py` defines `run()`, which yields Results."""
 
+import re
 import time
 from dataclasses import dataclass
 
@@ -23,6 +24,11 @@ class Result:
     @property
     def passed(self):
         return self.required is None or self.figure <= self.required
+
+
+def peak_in(status):
+    """Peak MB from a process's /proc/self/status. `getrusage` would count its parent's too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def best_times(*functions, repeats=5, clock=time.perf_counter):
