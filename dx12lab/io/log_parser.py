@@ -88,6 +88,8 @@ class LogParser:
             )
         try:
             given = {key: value for key, value in fields.items() if value is not None}
+            if given.get("heap_tier") in (1, 2):  # some JSON writers make it 2.0
+                given["heap_tier"] = int(given["heap_tier"])
             return msgspec.convert(given, events.Header, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"The header is wrong: {error}", remedy=_NO_HEADER) from None

@@ -301,3 +301,9 @@ def test_accents_are_composed_however_the_line_is_spelt(escaped):
     for line in (exact, exact | {"size": "64 KiB"}):
         capture = load_lines(json.dumps(line, ensure_ascii=escaped))
         assert capture.resource_name.item() == "Caf\u00e9"
+
+
+def test_whole_numbers_may_have_a_point():
+    header = '{"dx12lab_log": 1.0, "heap_tier": 2.0}'
+    capture = load(f"{header}\n{HEAP.replace('576', '576.0')}\n".encode())
+    assert (capture.heap_tier, capture.heap_size.item()) == (2, MIB)
