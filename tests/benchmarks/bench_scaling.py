@@ -115,7 +115,7 @@ def allocators() -> Iterator[Job]:
         yield Job(f"`defragment`, {strategy}", 15_000, "placements", state, work, limit)
     # First fit compares each lifetime with those that it meets, so their number is held steady.
     pack = partial(dx12lab.pack, effort=0)
-    yield Job("`pack`, effort 0, 500 live", 100_000, "lifetimes", workloads.lifetimes, pack)
+    yield Job("`pack`, effort 0, 500 live", 100_000, "lifetimes", workloads.lifetimes, pack, 20)
 
 
 def textures() -> Iterator[Job]:
