@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dx12lab._errors import check_choice
 from dx12lab.heaps.groups import pools_of, segment_columns
 from dx12lab.heaps.ranges import Ranges, gaps, heap_bases
-from dx12lab.model.rows import Integers, Mask, distinct, live_at, positions, sum_by
+from dx12lab.model.rows import Integers, Mask, distinct, live_at, positions, sum_by, take
 
 SORTS = ("pool", "size", "free", "fill", "address", "source")
 BAR = 0.84  # of a row's height
@@ -69,7 +69,7 @@ class MapLayout:
         shown &= True if heaps is None else heaps
         placement = np.flatnonzero(live_at(capture, "placement", event))
         heap = positions(capture, "heap", capture["placement_heap"].values[placement])
-        is_shown = np.append(shown, False)[heap]
+        is_shown = take(shown, heap, False)
         placement, heap = placement[is_shown], heap[is_shown]
         offset = capture["placement_offset"].values[placement]
         size = capture["placement_size"].values[placement]
@@ -173,7 +173,7 @@ class MapLayout:
             "source": (committed[leader],),
         }
         order = np.lexsort(keys[sort_by])
-        self.heap_row = np.append(np.argsort(order), -1)[self.heap_row]
+        self.heap_row = take(np.argsort(order), self.heap_row)
         #: For each row: its (first) heap, its length, and the number of heaps in it.
         self.row_heap, self.row_size = leader[order], total[order]
         self.row_count = sum_by(self.heap_row, 1, len(leader))

@@ -97,18 +97,20 @@ class DiffView(View):
             shown &= (result["owner_name"].values == self.owner)[result["resource_owner"].values]
         self._maps.show(shown)
         self._legend.show(self._maps.legend() if is_recorded(result, "map") else [])
-        self._table.list_items(np.flatnonzero(shown)[:MOST_ROWS], self._selected())
+        selected = self._selected()
+        self._maps.select(selected.tolist())
+        self._table.list_items(np.flatnonzero(shown)[:MOST_ROWS], selected)
         listing = f"{counted(shown.sum(), 'change')}, biggest first"
         listing += f"; the table lists {MOST_ROWS}." if shown.sum() > MOST_ROWS else "."
         self._set_note(listing, result.attrs.get("simulated"))
-        self._show_selection()
 
     def _selected(self) -> Integers:
         return np.intersect1d(self.selection, self.result["resource"].values).astype(np.int64)
 
     def _show_selection(self) -> None:
-        self._maps.select(self._selected().tolist())
-        self._table.select(self._selected())
+        selected = self._selected()
+        self._maps.select(selected.tolist())
+        self._table.select(selected)
 
     def _rows_picked(self) -> None:
         if (ids := self._table.picked_by_hand()) is not None:

@@ -73,6 +73,7 @@ class HistoryView(View):
         self._footprint, self._map = FootprintPlot(), HeapMapPlot("history_map", most_height=400)
         self._range = self._footprint.figure.x_range
         self._range.update(end=last + 1, bounds=(0, last + 1), reset_start=0, reset_end=last + 1)
+        self._findings = describe_findings(self._capture)
         self._bars, self._now, self._map_legend = LifetimePlot(self._range), Words(), Legend()
         self.figure = column(self._footprint.figure, self._bars.figure, sizing_mode="stretch_width")
         self._bars.figure.visible = self._map.figure.visible = is_recorded(capture, "map")
@@ -133,9 +134,7 @@ class HistoryView(View):
             notes.append(f"There is no bar for {others} in this range.")
         if self._capture.attrs.get("sampled"):
             notes.append("Each event is a dump, so the ends of the bars are not exact.")
-        self._set_note(
-            *notes, self._capture.attrs.get("simulated"), describe_findings(self._capture)
-        )
+        self._set_note(*notes, self._capture.attrs.get("simulated"), self._findings)
 
     def _show_event(self) -> None:
         capture = self._capture

@@ -9,6 +9,7 @@ import ipywidgets
 import traitlets
 
 from dx12lab.plots.theme import LegendEntry, legend_html
+from dx12lab.widgets.controls import set_visible
 
 ANSWER = "font-size: 1.1em"
 NOTE = "color: var(--jp-ui-font-color2, #666)"
@@ -32,7 +33,7 @@ class Words(ipywidgets.HTML):
     def _render(self, _: Any) -> None:
         text = _BEFORE_A_UNIT.sub("&nbsp;", html.escape(self.text))
         self.value = f'<div class="{_PLAIN}" style="{self._css}">{text}</div>'
-        self.layout.display = None if self.text else "none"
+        set_visible(self, self.text)
 
 
 class Legend(ipywidgets.HTML):

@@ -206,6 +206,7 @@ def test_a_dump_gets_inferred_alignments_and_no_aliasing():
         ([(0, 1, 1, 1)], {"by_use": True}, "Uses are not recorded"),
         ([(0, 1, 1, 1)], {"resources": [7]}, "not the id"),
         ([(0, 1, 1, 1)], {"resources": [False, True]}, "not the id"),
+        ([(0, 1, 1, 1)], {"resources": [False]}, "nothing to pack"),
         ([(0, 1, 1, 1)], {"resources": []}, "nothing to pack"),
         ([(0, 1, 0, 1)], {}, "nothing to pack"),
         ([(0, 1, 1, 2**61)] * 3, {}, "add up"),
