@@ -1,7 +1,7 @@
 """What every widget shares: its frame, how it reacts, its errors and its end."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from dx12lab.widgets.controls import (
     flow,
     styled,
 )
+from dx12lab.widgets.waiting import Waiting
 
 Step = Callable[[], None]
 SAMPLER = ("filter", "max_anisotropy", "bias")
@@ -40,7 +41,7 @@ class View(ipywidgets.VBox):
 
     def __init__(self, **traits: Any) -> None:
         self._verdict, self._error, self._note = map(Paragraph, (VERDICT, ERROR, NOTE))
-        self._legend, self._stack = Legend(), Paragraph(STACK)
+        self._legend, self._stack, self._waiting = Legend(), Paragraph(STACK), Waiting()
         self._links: list[Any] = []
         self._bridges: list[Bridge] = []
         self._deferred: dict[Step, None] | None = None  # None between updates
@@ -51,7 +52,8 @@ class View(ipywidgets.VBox):
         self._show()  # before there is a bridge, which keeps the first picture
         body = [Bridge(each) if isinstance(each, UIElement) else each for each in self._body()]
         self._bridges = [each for each in body if isinstance(each, Bridge)]
-        self.children = [self._verdict, self._error, *rows, self._legend, *body, self._note]
+        top = [self._verdict, self._error, *rows, self._waiting, self._legend]
+        self.children = [*top, *body, self._note]
         if scripted := next((each for each in body if isinstance(each, Scripted)), None):
             scripted.neighbours = [each.model_id for each in with_parts([self, *self._links])]
         self._connect()
@@ -111,6 +113,10 @@ class View(ipywidgets.VBox):
 
     def _set_note(self, *sentences: str | None) -> None:
         self._note.text = " ".join(filter(None, sentences))
+
+    def _working(self, doing: str) -> AbstractContextManager[None]:
+        """Around a step that may be long: the widget says what it is doing."""
+        return self._waiting.during(doing)
 
     @contextmanager
     def _updating(self) -> Iterator[None]:
