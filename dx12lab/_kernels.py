@@ -11,7 +11,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -19,7 +19,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
+
+from dx12lab._progress import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -121,6 +124,26 @@ class _Cache:
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob(self._pattern))
+
+
+class _Compiling(event.Listener):
+    """Says so while a kernel of ours compiles, which numba does for one thread at a time."""
+
+    def __init__(self) -> None:
+        self._steps: list[ExitStack] = []
+
+    def on_start(self, start: Any) -> None:
+        self._steps.append(step := ExitStack())
+        module = start.data["dispatcher"].py_func.__module__ or ""
+        if len(self._steps) == 1 and module.startswith("dx12lab."):
+            step.enter_context(clock("Compiling, for the first use only"))
+
+    def on_end(self, _: Any) -> None:
+        if self._steps:  # unless it began before this module was imported
+            self._steps.pop().close()
+
+
+event.register("numba:compile", _Compiling())
 
 
 @cache

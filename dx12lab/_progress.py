@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -15,18 +15,28 @@ def progress_bar(description: str, total: int | None, unit: str) -> Any:
     The bar is plain text, so it leaves no dead widget in a saved notebook. Work on another thread
     is part of something that has a bar of its own.
     """
-    in_notebook = _is_in_notebook()
-    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    stream = _watched_stream()
     return tqdm(
         desc=description,
-        file=sys.stdout if in_notebook else sys.stderr,  # Jupyter shows standard error in red
+        file=stream,
         total=total,
         unit=unit,
         unit_scale=unit == "B" or (total is not None and not 0 < total < 100_000),
         delay=1,
         leave=False,
-        disable=not watched or threading.current_thread() is not threading.main_thread(),
+        disable=stream is None or threading.current_thread() is not threading.main_thread(),
     )
+
+
+@contextmanager
+def clock(description: str) -> Iterator[None]:
+    """A line with the time so far, at once and from any thread, over any bar that is showing."""
+    stream, layout = _watched_stream(), "{desc}: {elapsed}"
+    bar = tqdm(
+        desc=description, file=stream, bar_format=layout, position=0, leave=False, disable=not stream
+    )
+    with bar, ticking(bar):
+        yield
 
 
 @contextmanager
@@ -49,6 +59,12 @@ def ticking(bar: Any) -> Iterator[None]:
     finally:
         done.set()
         ticker.join()
+
+
+def _watched_stream() -> TextIO | None:
+    if _is_in_notebook():
+        return sys.stdout  # Jupyter shows standard error in red
+    return sys.stderr if sys.stderr is not None and sys.stderr.isatty() else None
 
 
 def _is_in_notebook() -> bool:

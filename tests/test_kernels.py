@@ -46,7 +46,8 @@ def test_an_upgrade_compiles_again_whichever_file_it_changed(tmp_path):
     for folder in ("site/dx12lab", "site/dx12lab-0.1.0.dist-info"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "site/dx12lab/__init__.py").touch()
-    shutil.copy(ROOT / "dx12lab/_kernels.py", tmp_path / "site/dx12lab")
+    for module in ("_kernels.py", "_progress.py"):
+        shutil.copy(ROOT / "dx12lab" / module, tmp_path / "site/dx12lab")
     results = []
     for digest in "aab":
         (tmp_path / "site/dx12lab-0.1.0.dist-info/RECORD").write_text(f"dx12lab/far.py,{digest},1")

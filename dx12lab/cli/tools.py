@@ -1,4 +1,4 @@
-"""The commands that write a file or start a server. Each imports what it needs once it runs."""
+"""The commands that write a file. Each imports what it needs once it runs."""
 
 from importlib.resources import files
 from typing import Any
@@ -7,7 +7,6 @@ import click
 from click.core import ParameterSource
 
 import dx12lab
-from dx12lab._units import counted
 from dx12lab.cli.options import (
     OUTPUT,
     STRATEGY,
@@ -109,67 +108,3 @@ def header(path: str | None) -> None:
     with replacing(target) as draft:
         draft.write_bytes(content)
     click.echo(printable(str(target)))
-
-
-@click.command()
-@click.argument("file", required=False)
-@click.option(
-    "--dir",
-    "directory",
-    type=OUTPUT,
-    default="dx12lab-tutorials",
-    show_default=True,
-    help="Where the notebooks are kept. None there is ever overwritten.",
-)
-@click.option(
-    "--port", type=click.IntRange(0, 65535), help="By default, 8888 or the next free one."
-)
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
-@reads_files
-def lab(
-    open_file: Opener, file: str | None, directory: str, port: int | None, no_browser: bool
-) -> None:
-    """Start JupyterLab on the tutorials, or on a notebook that shows FILE."""
-    from dx12lab.jupyter.lab import cells_for, serve
-
-    if file == "-":
-        raise click.UsageError("A notebook needs a file that it can open again.")
-    cells = cells_for(file, open_file(file, "any"), open_file.options) if file else []
-    serve(directory, file, cells, port, open_browser=not no_browser)
-
-
-@click.command()
-@click.option(
-    "--port", type=click.IntRange(1, 65535), help="By default, 8866 or the next free one."
-)
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="The address to listen on. The token and uploads travel unencrypted.",
-)
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
-@click.option(
-    "--watch", metavar="PATH", help="Show this event log, or folder of dumps, as it grows."
-)
-def app(port: int | None, host: str, no_browser: bool, watch: str | None) -> None:
-    """Serve a page that opens any supported file, with no notebook."""
-    from dx12lab.io.files import as_path, is_folder
-    from dx12lab.jupyter.app import serve
-
-    watched = None if watch is None else as_path(watch)
-    if watched and not is_folder(watched.parent):
-        raise click.BadParameter(f"There is no folder {watched.parent}", param_hint="--watch")
-    serve(host, port, open_browser=not no_browser, watch=watched)
-
-
-@click.command()
-@click.argument("folder", metavar="DIR", type=OUTPUT)
-def tutorials(folder: str) -> None:
-    """Copy the tutorials into DIR. A notebook that is already there is left alone."""
-    from dx12lab.io.files import as_path
-    from dx12lab.jupyter.lab import copy_tutorials
-
-    copied, kept = copy_tutorials(as_path(folder))
-    left = f"; left {len(kept)} that were there already" if kept else ""
-    click.echo(f"Copied {counted(len(copied), 'notebook')} to {as_path(folder).absolute()}{left}.")

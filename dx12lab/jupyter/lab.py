@@ -15,6 +15,7 @@ from dx12lab.io.files import as_path, make_folder, replacing
 
 FIRST_NOTEBOOK = "01_where_did_my_memory_go.ipynb"
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_VARIABLE = "bench"
 _NEWS = "@jupyterlab/apputils-extension:announcements"
 
 
@@ -29,30 +30,28 @@ def copy_tutorials(folder: Path) -> tuple[list[str], list[str]]:
     return copied, kept
 
 
-def cells_for(file: str, data: Any, options: dict[str, Any]) -> list[str]:
-    """Code that loads `file` with these options, and shows each view that fits its `data`."""
-    from dx12lab.jupyter.page import views_for  # which loads Bokeh
-
-    keywords = "".join(f", {key}={value!r}" for key, value in options.items() if value)
-    path = os.fspath(as_path(file).resolve())
-    views = [f"dx12lab.{name}(data)" for name in views_for(data)] or ["data"]
-    return [f"import dx12lab\n\ndata = dx12lab.load({path!r}{keywords})\n{views[0]}", *views[1:]]
-
-
 def serve(
-    directory: str, file: str | None, cells: list[str], port: int | None, *, open_browser: bool
+    directory: str,
+    file: str | None,
+    options: dict[str, Any],
+    port: int | None,
+    *,
+    open_browser: bool,
 ) -> None:
-    """Open a notebook of `cells`, named after `file`; with no file, the first of the course."""
+    """Open a notebook that loads `file` with `options`; with no file, the first of the course."""
     from jupyterlab.labapp import LabApp
 
     folder = as_path(directory).resolve()
     copy_tutorials(folder)
-    notebook = _notebook_for(Path(file), folder, cells) if file else FIRST_NOTEBOOK
+    code = _code_for(file, options) if file else ""
+    notebook = _notebook_for(Path(file), folder, code) if file else FIRST_NOTEBOOK
     settings = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.root_dir": folder,
         "ServerApp.allow_root": True,  # as in a container
-        "Application.log_level": "WARN",
+        "Application.log_level": "ERROR",  # its warnings are about its own defaults
+        # Or any account on the machine could listen to what a kernel shows.
+        "MappingKernelManager.transport_encryption": "auto",
         "ServerApp.answer_yes": True,
         "LabApp.default_url": f"/lab/tree/{notebook}",
         "LabApp.extra_labextensions_path": Path(__file__).with_name("labextensions"),
@@ -67,13 +66,12 @@ def serve(
     if port is not None:
         settings |= {"ServerApp.port": port, "ServerApp.port_retries": 0}
     # JupyterLab has no setting that runs a cell, so an extension runs the one that shows the file.
-    # Only the first page does, so that a reload keeps the widget as it is.
-    once = [{"dx12labNotebook": notebook, "dx12labCell": cells[0]}] if cells else []
+    shown = {"notebook": notebook, "code": code, "variable": _VARIABLE} if file else None
 
     def page_config(_: Any, page: dict[str, Any]) -> dict[str, Any]:
         # A question about the news feed would cover the first plot.
         disabled = [*page.get("disabledExtensions", ()), _NEWS]
-        return page | {"disabledExtensions": disabled} | (once.pop() if once else {})
+        return page | {"disabledExtensions": disabled, "dx12lab": shown}
 
     try:
         server = LabApp.initialize_server([f"--{key}={value}" for key, value in settings.items()])
@@ -86,12 +84,20 @@ def serve(
         raise InputError("JupyterLab could not start", remedy="Its reason is above.") from None
 
 
-def _notebook_for(file: Path, folder: Path, cells: list[str]) -> str:
-    """The name of a notebook of these code cells. One made earlier is used again."""
-    code = [nbformat.v4.new_code_cell(cell) for cell in cells]
-    notebook = nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": _KERNEL})
+def _code_for(file: str, options: dict[str, Any]) -> str:
+    keywords = "".join(f", {key}={value!r}" for key, value in options.items() if value)
+    path = os.fspath(as_path(file).resolve())
+    load = f"data = dx12lab.load({path!r}{keywords})"
+    return f"import dx12lab\n\n{load}\n{_VARIABLE} = dx12lab.Workbench(data)\n{_VARIABLE}"
+
+
+def _notebook_for(file: Path, folder: Path, code: str) -> str:
+    """The name of a notebook that starts with `code`. One made earlier is used again."""
+    reading = f"{_VARIABLE}.selection  # the ids of what is selected above"
+    cells = [nbformat.v4.new_code_cell(cell) for cell in (code, reading)]
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": _KERNEL})
     # Files of one name in different folders must not share a notebook.
-    digest = hashlib.sha256(ascii(cells[0]).encode()).hexdigest()[:6]
+    digest = hashlib.sha256(ascii(code).encode()).hexdigest()[:6]
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", file.stem)[:40].strip("_") or "file"
     name = f"{stem}-{digest}.ipynb"
     _write_once(folder / name, nbformat.writes(notebook).encode())

@@ -23,6 +23,7 @@ from tests.support import ROOT
 
 # Generous, since a kernel may have to compile first. A test that passes does not wait for it.
 TIMEOUT = int(os.environ.get("DX12LAB_TEST_TIMEOUT", "120"))
+FIRST_CELL = "jupyterapp.shell.currentWidget.content.widgets[0].model.sharedModel"
 _FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -73,17 +74,18 @@ def wait_until(condition, what, timeout=TIMEOUT):
 class Server:
     """A `dx12lab` command that serves pages on loopback, with Jupyter's folders under `home`."""
 
-    def __init__(self, home, *arguments, python=sys.executable):
+    def __init__(self, home, *arguments, python=sys.executable, warm_up=False):
         self.home, self.port, self.token = Path(home), free_port(), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self.port}"
         folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
         environment = os.environ | {name: str(self.home / name.lower()) for name in folders}
         # Cells may import from `tests`, except where an installed package is what is tested.
         kernel_path = {"PYTHONPATH": str(ROOT)} if python == sys.executable else {}
+        flags = ["--no-browser", f"--port={self.port}", *([] if warm_up else ["--no-warm-up"])]
         self.log = self.home / "server.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [python, "-m", "dx12lab", *arguments, "--no-browser", f"--port={self.port}"],
+                [python, "-m", "dx12lab", *arguments, *flags],
                 cwd=self.home,
                 env=environment | {"JUPYTER_TOKEN": self.token} | kernel_path,
                 stdin=subprocess.DEVNULL,
@@ -135,7 +137,9 @@ class Tab:
 
     def wait(self, expression):
         """Wait until a JavaScript expression is true."""
-        self.page.wait_for_function(f"() => {{ try {{ return {expression} }} catch {{}} }}")
+        # By default it would ask for an animation frame each time, which costs a whole repaint.
+        check = f"() => {{ try {{ return {expression} }} catch {{}} }}"
+        self.page.wait_for_function(check, polling=50)
 
     def wait_for_text(self, text):
         self.page.locator(".dx12lab-view").get_by_text(text).last.wait_for()
@@ -234,8 +238,7 @@ class Notebook(Tab):
     def show(self, code, plots=1):
         """Run `code` as the only cell, in place of the one before, and wait for its plots."""
         self.command("notebook:clear-all-cell-outputs")
-        cell = "jupyterapp.shell.currentWidget.content.widgets[0].model.sharedModel"
-        self.js(f"{cell}.setSource({json.dumps(code)})")
+        self.js(f"{FIRST_CELL}.setSource({json.dumps(code)})")
         self.run_all(plots)
 
     def run_all(self, plots=1):
@@ -265,8 +268,9 @@ class Notebook(Tab):
     def wait_for_python(self, expression):
         return wait_until(lambda: self.python(expression), expression)
 
-    def reload(self, plots=1):
-        self.command("docmanager:save")
+    def reload(self, plots=1, save=True):
+        if save:
+            self.command("docmanager:save")
         self.page.reload()
         self._wait_for_kernel()
         self.wait_for_plots(plots)

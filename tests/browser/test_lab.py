@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from dx12lab.jupyter.lab import FIRST_NOTEBOOK
-from tests.browser.driver import Notebook, jupyterlab, wait_until
+from tests.browser.driver import FIRST_CELL, Notebook, jupyterlab, wait_until
 from tests.captures import block, dump_text
 from tests.support import MIB
 
@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 def test_the_first_notebook(browser, server):
     notebook = Notebook(browser, server, FIRST_NOTEBOOK, height=4000)  # all of it in view
     notebook.run_all()
+    notebook.wait("jupyterapp.shell.currentWidget.content.activeCellIndex === 0")
     notebook.control("search").locator("input").fill("Cart11_Instances")
     notebook.wait_for_text("1 allocation of 32 MiB found")
     notebook.wait("model('heap_map_table_rows').data.name.length === 1")
@@ -44,7 +45,25 @@ def test_a_file_opens_in_a_notebook_of_its_own_behind_a_token(browser, tmp_path)
         with pytest.raises(urllib.error.HTTPError, match="403"):
             direct.open(f"{server.url}/api/contents")
         notebook = Notebook(browser, server, made.name)
-        notebook.wait_for_plots()  # with no key pressed
+        notebook.wait_for_text("Rock holds the most")  # with no key pressed
+        notebook.python(run="bench.search = 'Rock'")
+        notebook.reload(plots=0, save=False)
+        notebook.wait("document.querySelector('.dx12lab-search input').value === 'Rock'")
+
+        cells = "jupyterapp.shell.currentWidget.model.toJSON().cells"
+        edited = "open('ran', 'w'); bench"
+        notebook.js(f"{FIRST_CELL}.setSource({edited!r})")
+        notebook.command("docmanager:save")
+        notebook.js("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        notebook.reload(plots=0, save=False)
         notebook.wait_for_text("Rock holds the most")
-        notebook.close()
-    assert notebook.problems == []
+        notebook.page.get_by_text("Run this cell to bring the view back").wait_for()
+        assert notebook.js(f"{cells}[1].source") == edited
+        assert "model not found" not in notebook.page.inner_text("body")
+        assert not made.with_name("ran").exists()
+        assert notebook.problems == []
+        assert server.log.read_text().endswith("Ctrl+C stops it.\n")  # and no warning follows
+        assert server.log.read_text().startswith("JupyterLab is at")
+        assert notebook.page.locator(".dx12lab-stopped").count() == 0
+    notebook.page.get_by_text("dx12lab has stopped").wait_for()
+    notebook.context.close()
