@@ -9,6 +9,7 @@ Python threads.
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -92,12 +93,14 @@ class _Cache:
         self._compiled, self._compile = compiled, compiled.compile
         self._folder, self._pattern = folder, f"{module}.*.{name}-*.nb[ic]"
         self._seal = folder / f"{module}.{name}.sha256"
-        self._is_checked = False
+        self._is_checked, self._checking = False, threading.Lock()
 
     def compile(self, signature: Any) -> Any:
-        if not self._is_checked:
-            self._is_checked = True
-            with suppress(OSError, RuntimeError):  # what cannot be read or cleared is not used
+        # A second thread must wait, or it would compile with no cache. A cache that cannot be
+        # read or cleared is not used.
+        with self._checking, suppress(OSError, RuntimeError):
+            if not self._is_checked:
+                self._is_checked = True
                 self._clear_unless_whole()
                 self._compiled.enable_caching()
         misses = self._compiled.stats.cache_misses.total()

@@ -33,7 +33,12 @@ def clock(description: str) -> Iterator[None]:
     """A line with the time so far, at once and from any thread, over any bar that is showing."""
     stream, layout = _watched_stream(), "{desc}: {elapsed}"
     bar = tqdm(
-        desc=description, file=stream, bar_format=layout, position=0, leave=False, disable=not stream
+        desc=description,
+        file=stream,
+        bar_format=layout,
+        position=0,
+        leave=False,
+        disable=not stream,
     )
     with bar, ticking(bar):
         yield

@@ -59,6 +59,13 @@ def course(binder, checkout, tmp_path_factory):
         yield browser, server
 
 
+@pytest.fixture(scope="module")
+def notebook(course):
+    index = Notebook(*course, NOTEBOOKS[0], height=12_000)  # JupyterLab draws only what is in view
+    yield index
+    index.close()
+
+
 def compiled(python):
     return set(python.parent.parent.glob("lib/*/site-packages/dx12lab/**/*.nbc"))
 
@@ -77,24 +84,22 @@ def test_an_install_from_a_git_url_carries_notebooks_and_datasets(checkout, tmp_
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS[1:])
-def test_each_tutorial_paints_from_the_wheel_and_compiles_nothing(binder, course, name):
+def test_each_tutorial_paints_from_the_wheel_and_compiles_nothing(binder, notebook, name):
     before = compiled(binder)
-    notebook = Notebook(*course, name, height=12_000)  # JupyterLab draws only what is in view
-    try:
-        notebook.run_all()
-        cells = notebook.js("jupyterapp.shell.currentWidget.model.toJSON().cells")
-        outputs = [cell["outputs"] for cell in cells if cell["cell_type"] == "code"]
-        views = [sum("widget-view" in str(each.get("data")) for each in cell) for cell in outputs]
-        assert any(views[:2]), "A picture belongs in the first two code cells"
-        assert [
-            each["text"] for cell in outputs for each in cell if "Warning" in each.get("text", "")
-        ] == []
-        notebook.wait_for_plots(sum(views))
-        assert notebook.page.locator(".dx12lab-error:visible").count() == 0
-        assert notebook.python("'site-packages' in dx12lab.__file__")
-        assert notebook.problems == []
-    finally:
-        notebook.close()
+    notebook.switch_to(name)
+    notebook.problems.clear()
+    notebook.run_all()
+    cells = notebook.js("jupyterapp.shell.currentWidget.model.toJSON().cells")
+    outputs = [cell["outputs"] for cell in cells if cell["cell_type"] == "code"]
+    views = [sum("widget-view" in str(each.get("data")) for each in cell) for cell in outputs]
+    assert any(views[:2]), "A picture belongs in the first two code cells"
+    assert [
+        each["text"] for cell in outputs for each in cell if "Warning" in each.get("text", "")
+    ] == []
+    notebook.wait_for_plots(sum(views))
+    assert notebook.page.locator(".dx12lab-error:visible").count() == 0
+    assert notebook.python("'site-packages' in dx12lab.__file__")
+    assert notebook.problems == []
     assert before
     assert compiled(binder) == before
 

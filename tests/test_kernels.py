@@ -8,6 +8,7 @@ import pytest
 from tests.support import ROOT
 
 KERNEL = """
+from concurrent.futures import ThreadPoolExecutor
 from dx12lab._kernels import kernel
 from neighbour import VALUE
 
@@ -19,7 +20,8 @@ def inner():
 def value():
     return inner()
 
-print(value(), sum(value.stats.cache_hits.values()))
+(result,) = set(ThreadPoolExecutor(4).map(lambda _: value(), range(4)))  # as `in_pieces` calls
+print(result, sum(value.stats.cache_hits.values()))
 """
 COMPILED, CACHED = ["7", "0"], ["7", "1"]
 
@@ -60,26 +62,21 @@ def zeroed_code(content):
     return content[:200] + bytes(600) + content[800:]
 
 
-@pytest.mark.parametrize(
-    ("suffix", "damage"),
-    [
+def test_a_damaged_cache_is_made_again(tmp_path):
+    run(tmp_path)
+    for suffix, damage in [
         (".nbi", lambda content: content[:20]),
         (".nbi", lambda _: b"garbage"),
         (".nbc", lambda _: b""),
         (".nbc", zeroed_code),
-    ],
-)
-def test_a_damaged_cache_is_made_again(tmp_path, suffix, damage):
-    run(tmp_path)
-    path = cached(tmp_path, suffix)
-    path.write_bytes(damage(path.read_bytes()))
-    assert [run(tmp_path), run(tmp_path)] == [COMPILED, CACHED]
+    ]:
+        path = cached(tmp_path, suffix)
+        path.write_bytes(damage(path.read_bytes()))
+        assert run(tmp_path) == COMPILED
+    assert run(tmp_path) == CACHED
 
-
-def test_a_cache_that_can_be_neither_read_nor_removed(tmp_path):
-    run(tmp_path)
     (path := cached(tmp_path, ".nbi")).unlink()
-    path.mkdir()
+    path.mkdir()  # which can be neither read nor removed
     assert run(tmp_path) == COMPILED
 
 

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import ipykernel  # noqa: F401 (as in a script that imports the widgets)
 import IPython
+import numba
 import pytest
 
+from dx12lab import _kernels
 from dx12lab._progress import progress_bar
 
 
@@ -39,3 +41,15 @@ def test_a_notebook_gets_it_as_ordinary_output(monkeypatch, capsys):
     shown(10)
     output = capsys.readouterr()
     assert ("Working" in output.out, output.err) == (True, "")
+
+
+def test_a_kernel_says_that_it_is_compiling(monkeypatch):
+    def twice(number):
+        return 2 * number
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    assert numba.njit(twice)(2) == 4
+    assert not sys.stderr.getvalue()  # a user's own code is not ours to speak of
+    twice.__module__ = _kernels.__name__
+    assert numba.njit(twice)(2) == 4
+    assert "Compiling" in sys.stderr.getvalue()

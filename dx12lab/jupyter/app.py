@@ -38,7 +38,9 @@ class Server(Voila):
         # Their notes and warnings are about their own defaults, and would bury the link.
         logging.getLogger("tornado").setLevel(logging.ERROR)
         IOLoop.current().add_callback(
-            lambda: print(f"The app is at\n\n    {self.display_url}\n\nCtrl+C stops it.", flush=True)
+            lambda: print(
+                f"The app is at\n\n    {self.display_url}\n\nCtrl+C stops it.", flush=True
+            )
         )
         super().listen()
 

@@ -1,4 +1,4 @@
-"""One browser and one server serve all tests; the tests of one module share a kernel."""
+"""One browser, one server and one notebook serve all tests, since each takes seconds to start."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def server(browser, tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def open_notebook(browser, server):
     notebook = Notebook(browser, server)
     yield notebook
@@ -31,8 +31,14 @@ def open_notebook(browser, server):
 def lab(open_notebook):
     """An open notebook. The test fails on a console error or an outside request."""
     open_notebook.problems.clear()
+    size = open_notebook.page.viewport_size
     yield open_notebook
-    assert not open_notebook.problems
+    problems = list(open_notebook.problems)
+    open_notebook.command("notebook:clear-all-cell-outputs")
+    open_notebook.page.set_viewport_size(size)
+    if open_notebook.js("!jupyterapp.shell.leftCollapsed"):
+        open_notebook.command("application:toggle-left-area")
+    assert not problems
 
 
 @pytest.fixture

@@ -218,14 +218,19 @@ class Notebook(Tab):
         self.page.goto(
             f"{server.url}/lab/workspaces/w{number}/tree/{self.name}?token={server.token}"
         )
-        self._wait_for_kernel()
+        self._join_kernel()
         if self.js("!jupyterapp.shell.leftCollapsed"):
             self.command("application:toggle-left-area")
-        self._session = next(each for each in server.api("sessions") if each["path"] == self.name)
-        file = f"jupyter_runtime_dir/kernel-{self._session['kernel']['id']}.json"
-        self._kernel = BlockingKernelClient(connection_file=str(server.home / file))
-        self._kernel.load_connection_file()
-        self._kernel.start_channels(iopub=False, stdin=False, hb=False)
+
+    def switch_to(self, name):
+        """Open another notebook in this one's place, which spares loading JupyterLab again."""
+        self._kernel.stop_channels()
+        self.js("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        self.js("jupyterapp.shell.currentWidget.dispose()")
+        self.name, self.path = name, self.path.with_name(name)
+        self.command("docmanager:open", path=name)
+        self.wait(f"jupyterapp.shell.currentWidget.context.path === {name!r}")
+        self._join_kernel()
 
     def close(self):
         self._kernel.stop_channels()
@@ -274,6 +279,15 @@ class Notebook(Tab):
         self.page.reload()
         self._wait_for_kernel()
         self.wait_for_plots(plots)
+
+    def _join_kernel(self):
+        self._wait_for_kernel()
+        sessions = self.server.api("sessions")
+        self._session = next(each for each in sessions if each["path"] == self.name)
+        file = f"jupyter_runtime_dir/kernel-{self._session['kernel']['id']}.json"
+        self._kernel = BlockingKernelClient(connection_file=str(self.server.home / file))
+        self._kernel.load_connection_file()
+        self._kernel.start_channels(iopub=False, stdin=False, hb=False)
 
     def _wait_for_kernel(self):
         kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
