@@ -271,6 +271,15 @@ def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
 )
 @click.option("--heap-size", type=SIZE, default="16 MiB", show_default=True, help="Of a tile heap.")
 @click.option("--tail-tiles", type=int, help="Tiles in each packed tail. Estimated by default.")
+@click.option("--prefetch", is_flag=True, help="Load tiles early, by the best policies there are.")
+@click.option(
+    "--policy",
+    type=one_of("neighbours", "finer", "camera"),
+    multiple=True,
+    help="Prefetch by this policy. It may be repeated.",
+)
+@click.option("--scene", metavar="FILE", help="The feedback's model, for the policy camera.")
+@click.option("--cameras", metavar="FILE.csv", help="The path along which that model was seen.")
 @output_option("FILE.nc", "Save the Run as netCDF.")
 @top_option("Textures", 8)
 @json_option
@@ -278,13 +287,19 @@ def _frames_or_never(_: Any, __: Any, text: str) -> int | None:
 def stream(
     open_file: Opener, file: str, output: str | None, top: int, as_json: bool, **options: Any
 ) -> None:
-    """Stream tiles from saved feedback: pool size, blur and pop-in."""
+    """Stream tiles from saved feedback: pool size, blur, pop-in and prefetching."""
+    from dx12lab.feedback.simulate import as_scene
     from dx12lab.reports.json_output import as_plain, json_text
     from dx12lab.reports.result_text import stream_text
 
     if output:
         check_suffix(output, *NETCDF)
-    run = dx12lab.stream(open_file(file, "feedback"), **options)
+    policies, scene, cameras = map(options.pop, ("policy", "scene", "cameras"))
+    options["prefetch"] = policies or options["prefetch"]
+    if (scene and not options["prefetch"]) or (cameras and not scene):
+        raise click.UsageError("--cameras needs --scene, which needs --prefetch or --policy.")
+    scene = scene and dx12lab.with_cameras(as_scene(scene), cameras)
+    run = dx12lab.stream(open_file(file, "feedback"), scene=scene, **options)
     if output:
         dx12lab.save(run, output)
     if as_json:

@@ -7,7 +7,7 @@ from dx12lab._errors import InputError
 from dx12lab.model.capture_schema import CAPTURE
 from dx12lab.model.deriving import with_figures
 from dx12lab.model.notices import Hidden, Kind, Notice, notice_attrs, notices_of
-from dx12lab.model.run_schema import from_format_1, from_format_2
+from dx12lab.model.run_schema import from_format_1, from_format_2, from_format_3
 from dx12lab.model.schema import variable
 from dx12lab.model.validation import stored_schema
 
@@ -42,6 +42,8 @@ def migrated(data: xr.Dataset) -> xr.Dataset:
         data = from_format_1(data)
     if kind == "run" and version in (1, 2):
         data = from_format_2(data)
+    if kind == "run" and version in (1, 2, 3):
+        data = from_format_3(data)
     if (kind, version) == ("capture", 1):
         data = data.assign_attrs(**notice_attrs(_doubts(data)))
         tables = (table for table in CAPTURE.tables if table.name in data.dims)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -24,7 +26,7 @@ from dx12lab.model.schema import (
 )
 
 CAUSES = ("latency", "bandwidth", "pool")
-ENDINGS = ("kept", "timeout", "pressure", "displaced")
+ENDINGS = ("kept", "timeout", "pressure", "displaced", "dropped")
 MAX_HEAP_TILES = 1 << 20  # 64 GiB
 
 
@@ -43,20 +45,24 @@ _FRAME = Table(
         _tiles("wanted", "Tiles that the feedback asks for, with their coarser parents"),
         _tiles("resident", "Tiles that can be sampled, wanted or not"),
         _tiles("missing", "Wanted tiles that are not resident, those in flight included"),
-        _tiles("requested", "Loads issued"),
+        _tiles("requested", "Loads issued, prefetches included"),
+        _tiles("prefetched", "Prefetches issued"),
+        _tiles("ahead", "Prefetched tiles that have a slot and are not used yet"),
         _tiles("loaded", "Loads that became usable"),
         _tiles("evicted", "Tiles that stopped being resident"),
         _tiles("late_latency", "Missing tiles that are on their way"),
         _tiles("late_bandwidth", "Missing tiles that wait for bandwidth, staging or a turn"),
         _tiles("late_pool", "Missing tiles that wait for a slot"),
         _tiles("pop_in", "Wanted tiles that became usable, and were missing a frame ago"),
+        _tiles("pop_in_between_cuts", "Those of them that were not first wanted at a cut"),
+        integer("baseline_missing", "Tiles missing without prefetching", "tiles", optional=True),
         _tiles("shortage", "Wanted tiles beyond those that the tile pool can hold"),
         integer(
             "time_to_sharp",
             "Frames until its missing tiles have all come or left the view; -1 if past the end",
             "frames",
         ),
-        byte_count("used_bytes", "Slots taken: tails, and loading, resident and retiring tiles"),
+        byte_count("used_bytes", "Slots taken: tails, and all tiles from request to release"),
         byte_count("heap_bytes", "Size of the tile heaps that exist"),
         byte_count("whole_mip_bytes", "Size of all mips that have a wanted tile, and the tails"),
         byte_count(
@@ -90,7 +96,7 @@ _TEXTURE = Table(
     ),
 )
 # A tile is resident while start <= frame < stop, and owns its slot while
-# requested <= frame < freed.
+# requested <= frame < freed. A prefetch that is not used has wanted = start = stop = freed.
 _MAPPING = Table(
     "mapping",
     "One load of a tile and its time in the tile pool, in the order of the requests",
@@ -105,7 +111,17 @@ _MAPPING = Table(
         _frame_number("stop", "When it was evicted; else the last frame plus 1, or its start"),
         _frame_number("freed", "When its slot could be used again; at most the last frame plus 1"),
         word("cause", "What delayed it longest", CAUSES),
-        word("ending", "Why it left: unused too long, unused, or for a coarser tile", ENDINGS),
+        word(
+            "ending",
+            "Why it left: unused too long, unused, for a coarser tile, or as a wasted prefetch",
+            ENDINGS,
+        ),
+        word(
+            "prefetch",
+            "Whether it was read before it was wanted, and what came of that. If not used, it "
+            "is never resident, and is wanted, starts and stops as its slot is freed",
+            ("no", "used", "wasted", "pending"),
+        ),
     ),
 )
 # `sweep` collects these, so none may have the name of an option of `stream`.
@@ -114,9 +130,17 @@ FIGURES = (
     real("sharp_share", "Share of frames with no tile missing"),
     integer("time_to_sharp", "The longest wait for a tile; -1 if it outlasts the run", "frames"),
     _tiles("pop_in", "Tiles that appeared late, in view"),
+    _tiles("pop_in_between_cuts", "Those of them that were not first wanted at the start or a cut"),
+    integer("cuts", "Frames after the first in which most wanted tiles are new", "frames"),
     real("mean_delay", "Mean time from wanted to usable, of the tiles that came", "frames"),
-    word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES)),
-    _tiles("loads", "Loads issued"),
+    word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES, "unknown")),
+    _tiles("loads", "Loads issued, prefetches included"),
+    _tiles("prefetched", "Loads issued before their tile was wanted"),
+    _tiles("prefetches_used", "Those that were then used"),
+    _tiles("prefetches_wasted", "Those that were dropped; the rest are pending at the end"),
+    byte_count("wasted_read_bytes", "Bytes read for those, compressed"),
+    byte_count("peak_ahead_bytes", "The most that prefetched tiles took while not yet used"),
+    integer("crowded_frames", "Frames in which a prefetch found no free slot", "frames"),
     _tiles("reloads", "Loads of a tile that had been loaded before"),
     byte_count("read_bytes", "Bytes read from storage, compressed, without the tails"),
     byte_count("peak_heap_bytes", "The most video memory that the tile heaps took"),
@@ -129,6 +153,18 @@ FIGURES = (
     _tiles("capacity", "Tiles that the tile pool holds beside the tails; -1 if it has no limit"),
     _tiles("shortage", "The most that one frame wanted beyond the capacity"),
     _tiles("tiles_per_heap", "Slots in one tile heap"),
+)
+# A Run that prefetches also has these figures of two other streamers with the same settings.
+_OF_BLUR = ("pop_in", "pop_in_between_cuts", "missing_share")
+COMPARED = {
+    "baseline": (*_OF_BLUR, "peak_heap_bytes", "peak_used_bytes", "read_bytes"),
+    "oracle": _OF_BLUR,
+}
+_COMPARISONS = tuple(
+    replace(each, name=f"{who}_{each.name}", description=f"`{each.name}` {how}", optional=True)
+    for who, how in (("baseline", "without prefetching"), ("oracle", "if the future were known"))
+    for each in FIGURES
+    if each.name in COMPARED[who]
 )
 
 
@@ -172,8 +208,7 @@ def from_format_1(run: xr.Dataset) -> xr.Dataset:
         "frame_whole_mip_used_bytes": None,
         "frame_unreported": None,
     }
-    for name, values in added.items():
-        run[name] = RUN.variable(name, values, tuple(run.sizes[d] for d in RUN.fields[name][0]))
+    run = _with(run, added)
     # It set tile heaps that keep their tiles against whole mips that keep none, and it named a
     # storage preset whose figures could have been overridden.
     for name, untrue, true in (
@@ -191,6 +226,24 @@ def from_format_2(run: xr.Dataset) -> xr.Dataset:
     return run.assign_attrs(dx12lab_schema=3)
 
 
+def from_format_3(run: xr.Dataset) -> xr.Dataset:
+    """It prefetched nothing, and did not look for cuts."""
+    none = (
+        *("prefetched", "prefetches_used", "prefetches_wasted", "wasted_read_bytes"),
+        *("peak_ahead_bytes", "crowded_frames", "frame_prefetched", "frame_ahead"),
+    )
+    unknown = ("cuts", "pop_in_between_cuts", "frame_pop_in_between_cuts")
+    added = {**dict.fromkeys(none, 0), **dict.fromkeys(unknown), "mapping_prefetch": "no"}
+    return _with(run, added).assign_attrs(dx12lab_schema=4)
+
+
+def _with(run: xr.Dataset, added: dict[str, Any]) -> xr.Dataset:
+    """With one value for each of these variables; None for one that is not recorded."""
+    for name, values in added.items():
+        run[name] = RUN.variable(name, values, tuple(run.sizes[d] for d in RUN.fields[name][0]))
+    return run
+
+
 def finest_in_words(run: xr.Dataset) -> list[str]:
     """For each texture, the finest mip that was wanted, as tables show it."""
     forms = {"tiles": "{}", "tail": "{} (tail)", "unseen": "not seen", "unknown": "not recorded"}
@@ -201,7 +254,7 @@ def finest_in_words(run: xr.Dataset) -> list[str]:
 RUN = Schema(
     "run",
     (_FRAME, _TEXTURE, _MAPPING),
-    variables=FIGURES,
+    variables=(*FIGURES, *_COMPARISONS),
     attributes={
         "verdict": "The answer in a few sentences",
         "simulated": "What was simulated or estimated, in words",
@@ -211,6 +264,6 @@ RUN = Schema(
         "feedback_parameters": "The options of that simulation, as JSON",
         "parameters": "The options of `stream`, as JSON",
     },
-    version=3,
+    version=4,
     rules=_run_problems,
 )

@@ -25,6 +25,7 @@ from dx12lab.model.run_schema import CAUSES, finest_in_words
 from dx12lab.model.tables import table
 from dx12lab.reports.list_text import largest_text, totals_text
 from dx12lab.reports.text import paragraph, text_table, unlisted
+from dx12lab.streaming.verdict import is_compared, is_of_separate_views
 from dx12lab.sweeps.verdict import spelled
 
 _SEGMENT = {
@@ -87,6 +88,21 @@ _SHARPNESS = {
     "Popped in": "pop_in",
 }
 _TRAFFIC = {"Loaded": "loads", "Of those, loaded again": "reloads", "Read": "read_bytes"}
+_PREFETCHING = {
+    "Popped in, between cuts": "pop_in_between_cuts",
+    "Popped in, in all": "pop_in",
+    "Wanted tiles missing": "missing_share",
+    "Tile heaps at their peak": "peak_heap_bytes",
+    "Most held, in tiles": "peak_used_bytes",
+    "Read": "read_bytes",
+}
+_PREFETCHES = {
+    "Issued": "prefetched",
+    "Used": "prefetches_used",
+    "Wasted": "prefetches_wasted",
+    "Read for the wasted": "wasted_read_bytes",
+    "Most held before use": "peak_ahead_bytes",
+}
 
 
 def summary_text(
@@ -262,14 +278,32 @@ def stream_text(run: xr.Dataset, *, most_rows: int) -> str:
     """The verdict, then tables of the figures and of the hungriest textures."""
     about = f"{counted(run.sizes['texture'], 'texture')}, {counted(run.sizes['frame'], 'frame')}."
     parts = [paragraph(run.attrs["verdict"]), paragraph(" ".join([about, *remarks(run)]))]
-    for title, names in (("Memory", _MEMORY), ("Sharpness", _SHARPNESS), ("Storage", _TRAFFIC)):
+    tables = {"Memory": _MEMORY, "Sharpness": _SHARPNESS, "Storage": _TRAFFIC}
+    if is_compared(run):
+        parts.append(text_table(["Prefetching", "Without", "With", "Oracle"], prefetch_rows(run)))
+        tables = {"Prefetches": _PREFETCHES, **tables}
+    if is_of_separate_views(run):
+        tables = {"Memory": {k: name for k, name in _MEMORY.items() if "peak" not in name}}
+    for title, names in tables.items():
         rows = [(label, _run_figure(run, name)) for label, name in names.items()]
         parts.append(text_table([title, ""], rows))
-    if missing := int(run["frame_missing"].sum()):
+    if "Sharpness" in tables and (missing := int(run["frame_missing"].sum())):
         late = {cause.capitalize(): int(run[f"frame_late_{cause}"].sum()) for cause in CAUSES}
         rows = [(cause, percent(count / missing)) for cause, count in late.items()]
         parts.append(text_table(["Missing because of", ""], rows))
     return "\n\n".join([*parts, _textures(run, most_rows)])
+
+
+def prefetch_rows(run: xr.Dataset) -> list[tuple[str, ...]]:
+    """Each figure without prefetching, with it, and with an oracle where that is a bound."""
+
+    def cell(name: str) -> str:
+        return _run_figure(run, name) if name in run else ""
+
+    return [
+        (label, cell(f"baseline_{name}"), cell(name), cell(f"oracle_{name}"))
+        for label, name in _PREFETCHING.items()
+    ]
 
 
 def _run_figure(run: xr.Dataset, name: str) -> str:

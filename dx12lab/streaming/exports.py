@@ -16,7 +16,7 @@ from dx12lab.model.notices import notice_attrs, notices_of, result_attrs, with_d
 from dx12lab.model.printing import DataArray
 from dx12lab.model.rows import Integers, positions
 from dx12lab.model.run_schema import CAUSES, ENDINGS
-from dx12lab.model.schema import Schema, Table, byte_count, integer, reference, text, word
+from dx12lab.model.schema import UNKNOWN, Schema, Table, byte_count, integer, reference, text, word
 from dx12lab.streaming.layout import resident_tiles, run_layout
 
 TILE_REQUESTS = Schema(
@@ -35,11 +35,11 @@ TILE_REQUESTS = Schema(
                 integer("tile", "The tile, numbered as in the Run", "tile"),
                 integer("slot", "Slot of the tile pool that it takes or gives up", "slot"),
                 byte_count("offset", "Where that slot lies in its tile heap"),
-                integer("done", "When the tile was usable, or its slot free", "frame"),
+                integer("done", "When the tile was usable, or its slot free; -1 if never", "frame"),
                 word(
                     "reason",
-                    "What delayed a load longest, or why a tile was evicted",
-                    (*CAUSES, *ENDINGS[1:]),
+                    "What delayed a load longest, that it is a prefetch, or why a tile was evicted",
+                    (*CAUSES, "prefetch", *ENDINGS[1:]),
                 ),
                 integer("mapping", "The row of the Run's mapping table", "id"),
             ),
@@ -111,7 +111,8 @@ def tile_requests(run: xr.Dataset) -> xr.Dataset:
     """The loads and evictions of a Run, as a `request` table.
 
     Within a frame, evictions come first, children before parents. Then come the loads, parents
-    before children. `dx12lab.table(result, "request")` makes a DataFrame of it.
+    before children, and last the prefetches. `dx12lab.table(result, "request")` makes a
+    DataFrame of it.
 
     >>> texture = dx12lab.Texture(512, 512, "BC7_UNORM")  # mip 0 is 2x2 tiles
     >>> run = dx12lab.stream(dx12lab.feedback_from_maps(texture, [[[0, 255], [255, 255]]] * 5))
@@ -129,7 +130,9 @@ def tile_requests(run: xr.Dataset) -> xr.Dataset:
     order = np.argsort(frame, kind="stable")
     row, is_load = np.concatenate([evictions, loads])[order], order >= len(evictions)
     _, mip, x, y = layout.locate(column("tile")[row])
-    slot = column("slot")[row]
+    slot, prefetch = column("slot")[row], column("prefetch")[row]
+    usable = np.where(np.isin(prefetch, ("no", "used")), column("start")[row], UNKNOWN)
+    cause = np.where(prefetch == "no", column("cause")[row], "prefetch")
     request = {
         "frame": frame[order],
         "kind": np.array(["evict", "load"], object)[is_load.astype(np.intp)],
@@ -140,14 +143,17 @@ def tile_requests(run: xr.Dataset) -> xr.Dataset:
         "tile": column("tile")[row],
         "slot": slot,
         "offset": slot % int(run["tiles_per_heap"]) * TILE_BYTES,
-        "done": np.where(is_load, column("start")[row], column("freed")[row]),
-        "reason": np.where(is_load, column("cause")[row], column("ending")[row]),
+        "done": np.where(is_load, usable, column("freed")[row]),
+        "reason": np.where(is_load, cause, column("ending")[row]),
         "mapping": run["mapping"].values[row],
     }
     verdict = (
         f"{counted(len(loads), 'load')} and {counted(len(evictions), 'eviction')} "
         f"in {counted(run.sizes['frame'], 'frame')}."
     )
+    if prefetched := int(run["prefetched"]):
+        verdict += f" Prefetches are {prefetched:,} of the loads, and wasted ones "
+        verdict += f"{int(run['prefetches_wasted']):,} of the evictions."
     texture = {"id": run["texture"].values, "name": texture_labels(run)}
     return TILE_REQUESTS.build(
         {"request": request, "texture": texture},

@@ -66,6 +66,19 @@ class TileLayout:
         y, x = np.divmod(tile - self.first.ravel()[level], self.columns.ravel()[level])
         return level // MAX_MIPS, level % MAX_MIPS, x, y
 
+    def numbers(self, texture: Integers, mip: Integers, x: Integers, y: Integers) -> Integers:
+        """The tiles at these places, as a flat list, without those outside their mip's grid."""
+        columns, rows = self.columns[texture, mip], self.rows[texture, mip]
+        inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
+        return (self.first[texture, mip] + y * columns + x)[inside]
+
+    def parents(self, tile: Integers) -> Integers:
+        """The parent of each tile; -1 where that is the tail."""
+        texture, mip, x, y = self.locate(tile)
+        columns, rows = self.columns[texture, mip + 1], self.rows[texture, mip + 1]
+        x, y = np.minimum(x >> 1, columns - 1), np.minimum(y >> 1, rows - 1)
+        return np.where(columns > 0, self.first[texture, mip + 1] + y * columns + x, -1)
+
     def tiles_under_cells(self, texture: int, mip: int) -> Integers:
         """For each cell of a residency map, the number of its tile in a streamed mip."""
         rows, columns = self.rows[texture], self.columns[texture]

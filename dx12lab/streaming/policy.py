@@ -7,6 +7,7 @@ from dx12lab._kernels import allocating_kernel, inline_kernel
 from dx12lab.model.run_schema import ENDINGS
 from dx12lab.streaming.demand import MIP_SHIFT, TILE_SHIFT, TOUCHED, read_reports
 from dx12lab.streaming.layout import MAX_MIPS
+from dx12lab.streaming.prefetching import expire_prefetches, give_way, is_staged, issue_prefetches
 from dx12lab.streaming.state import IDLE, WAITING, State
 from dx12lab.streaming.tile_pool import (
     can_evict,
@@ -15,6 +16,7 @@ from dx12lab.streaming.tile_pool import (
     free_retired_slots,
     free_slots,
     load,
+    parent_of,
     unclaimed_slots,
     unwant,
     want,
@@ -29,12 +31,17 @@ GRACE_FRAMES = 8
 
 @allocating_kernel
 def play(
-    state: State, frames: NDArray[np.int64], min_mip: NDArray[np.uint8], reported: NDArray[np.bool_]
+    state: State,
+    frames: NDArray[np.int64],
+    min_mip: NDArray[np.uint8],
+    reported: NDArray[np.bool_],
+    guesses: NDArray[np.int64],
 ) -> int:
     """Run up to the last of `frames`; those between them pass with no report.
 
-    Returns how many rows it finished. If not all, `state.mappings` is full: enlarge it and call
-    again with the rest. A report that is read twice changes nothing.
+    `guesses` are tiles to prefetch. Returns how many rows it finished. If not all, the state
+    needs more rows: enlarge it and call again with the rest. A report that is read twice changes
+    nothing.
     """
     now = state.now[0]
     for row in range(len(frames)):
@@ -43,14 +50,20 @@ def play(
                 touched = state.scratch[: read_reports(state, min_mip[row], reported[row])]
                 touched.sort()
                 _update_wanted(state, touched)
-            if now.issued + now.waiting > len(state.mappings):
+            is_full = now.prefetched + len(guesses) > len(state.prefetches)
+            if is_full or now.issued + now.waiting > len(state.mappings):
                 return row
+            now.cut, now.newly_wanted = 2 * now.newly_wanted > now.wanted, 0
             _evict_expired(state)
             _make_room(state)
             free_retired_slots(state)
-            _issue_loads(state)
+            expire_prefetches(state, guesses)
+            first = now.issued
+            reads = _issue_loads(state)
+            reads = min(reads, give_way(state))
+            _assign_slots(state, first)
+            issue_prefetches(state, guesses, reads)
             _land_loads(state)
-            now.missing_since = _missing_since(state)
             state.history[now.frame] = now
             now.frame += 1
     return len(frames)
@@ -122,46 +135,74 @@ def _displace_finer(state: State, than: int) -> bool:
 
 
 @inline_kernel
-def _issue_loads(state: State) -> None:
-    """Coarse mips first, so that no tile arrives before its parent; then the longest wait."""
+def _issue_loads(state: State) -> int:
+    """Coarse mips first, so that no tile arrives before its parent; then the longest wait.
+
+    A prefetched tile needs no read. It passes those that wait for one, if all will find a slot.
+    Returns how many more reads the frame allows.
+    """
     now, rules = state.now[0], state.rules[0]
-    staged = now.issued
     if now.frame >= rules.staging_frames:
-        staged -= state.history[now.frame - rules.staging_frames].issued
-    allowed = min(now.waiting, state.allowance[now.frame], rules.staging_tiles - staged)
-    count = min(allowed, free_slots(state))
-    now.blocked = count < allowed
+        now.staged -= state.staged[now.frame - rules.staging_frames]
+    reads, may_pass = state.allowance[now.frame], now.waiting <= free_slots(state)
+    now.blocked, is_passing = 0, False
+    for mip in range(MAX_MIPS - 1, -1, -1):
+        following = state.tiles[WAITING - mip].next
+        while following >= 0:
+            number, following = following, state.tiles[following].next
+            row = state.prefetch_of[number] if now.ahead else 0
+            stages = not row or is_staged(state, state.prefetches[row - 1])
+            if not (row or reads) or (stages and now.staged >= rules.staging_tiles):
+                if not (may_pass and now.ahead):
+                    return 0
+                is_passing = True
+            elif not free_slots(state):
+                now.blocked = 1
+                return reads
+            elif not is_passing or _has_parent(state, number):
+                reads -= not row
+                now.staged += stages
+                state.staged[state.prefetches[row - 1].requested if row else now.frame] += stages
+                load(state, number)
+    return reads
+
+
+@inline_kernel
+def _has_parent(state: State, number: int) -> bool:
+    parent = parent_of(state, number)
+    return parent < 0 or state.tiles[parent].mapping > 0
+
+
+@inline_kernel
+def _assign_slots(state: State, first: int) -> None:
+    """To the loads from this row on, but for those that have the slot of a prefetch."""
+    rows, count = state.mappings[first : state.now[0].issued], 0
+    for mapping in rows:
+        count += not mapping.prefetch
     claim_slots(state, count)
-    mip = MAX_MIPS - 1
-    for index in range(count):
-        while not state.mips[mip].waiting:
-            mip -= 1
-        load(state, state.tiles[WAITING - mip].next, state.scratch[index])
+    count = 0
+    for mapping in rows:
+        if not mapping.prefetch:
+            mapping.slot = state.scratch[count]
+            count += 1
 
 
 @inline_kernel
 def _land_loads(state: State) -> None:
+    """Count what pops in and what is on its way, and find when the longest wait began."""
     now = state.now[0]
-    due = now.frame - state.rules[0].latency
-    now.pop_in = 0
-    while now.landed < now.issued and state.mappings[now.landed].requested <= due:
-        tile = state.tiles[state.mappings[now.landed].tile]
-        now.landed += 1
-        if tile.wanted:
-            now.arriving -= 1
-            now.pop_in += tile.since < now.frame
-
-
-@inline_kernel
-def _missing_since(state: State) -> int:
-    """When the longest wait that still lasts began; the next frame if no tile is missing."""
-    now = state.now[0]
-    since = now.frame + 1
+    now.pop_in = now.pop_in_between_cuts = now.arriving = 0
+    now.missing_since = now.frame + 1
     for mip in range(MAX_MIPS):
         if state.mips[mip].waiting:
-            since = min(since, state.tiles[state.tiles[WAITING - mip].next].since)
-    for mapping in range(now.landed, now.issued):
-        tile = state.tiles[state.mappings[mapping].tile]
-        if tile.wanted:
-            since = min(since, tile.since)
-    return since
+            oldest = state.tiles[state.tiles[WAITING - mip].next]
+            now.missing_since = min(now.missing_since, oldest.since)
+    for mapping in state.mappings[now.landed : now.issued]:
+        tile = state.tiles[mapping.tile]
+        now.landed += mapping.requested + state.rules[0].latency <= now.frame
+        if tile.wanted and mapping.start > now.frame:
+            now.arriving += 1
+            now.missing_since = min(now.missing_since, tile.since)
+        elif tile.wanted and mapping.start == now.frame and tile.since < now.frame:
+            now.pop_in += 1
+            now.pop_in_between_cuts += not state.history[tile.since].cut

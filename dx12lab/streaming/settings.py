@@ -105,6 +105,11 @@ class StreamSettings:
         """How long a load holds staging memory: the part of the latency that is not readback."""
         return max(1, self.latency - self.frames_in_flight)
 
+    @property
+    def keep_guesses(self) -> int:
+        """Frames that a prefetch stays after it was last guessed: 8 with the default latency."""
+        return self.latency + 5
+
     def allowances(self, frames: int) -> Integers:
         """The loads that each frame may issue. Part of a tile carries over; idle time does not."""
         most = min(or_unlimited(self.max_loads_per_frame), self.staging_tiles)

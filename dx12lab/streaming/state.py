@@ -29,7 +29,13 @@ TILE = _record(
     int32="mapping since previous next texture",
     uint8="mip children wanted seen",
 )
-MAPPING = _record(int32="tile texture slot wanted requested stop", uint8="mip ending")
+#   prefetch  the row of `prefetches` that read it, plus 1
+MAPPING = _record(
+    int32="tile texture slot wanted requested start stop prefetch", uint8="mip ending"
+)
+#   guessed  the last frame in which a policy named its tile
+#   stop     when it was used or dropped; -1 until then
+PREFETCH = _record(int32="tile slot requested guessed stop")
 #   wanted, held  its tiles that are wanted, and that are loading or resident
 #   emptied       the frame in which it last lost all that it held
 LEVEL = _record(int32="first columns rows wanted held emptied")
@@ -39,18 +45,25 @@ TEXTURE = _record(
     "region_shift_x region_shift_y tile_shift_x tile_shift_y wanted peak_wanted finest_mip"
 )
 #   waiting, arriving  wanted tiles that have no slot yet, and that are in flight
-#   issued, landed     rows of `mappings` so far; they land in the order of their issue
+#   issued, landed     rows of `mappings` so far, and those issued at least `latency` frames ago
 #   evicted, freed     evictions so far; their slots are freed in the same order
 #   whole_mips_...     tiles so far, if mips came and went whole
 #   blocked            1 if a load was held back only for want of a slot
+#   crowded            the same for a prefetch
+#   newly_wanted, cut  tiles that the last frame did not want, and 1 if they are most of them
+#   staged             wanted loads that hold staging memory
+#   prefetched, ahead  rows of `prefetches` so far, and those that are neither used nor dropped
+#   hits               those that were used
+#   listed             the length of the list `ahead`
 TOTALS = _record(
     int64="frame wanted waiting arriving whole_mip_tiles issued landed evicted freed "
     "reloads pop_in missing_since blocked heap_slots heaps_ever "
-    "whole_mips_loaded whole_mips_evicted"
+    "whole_mips_loaded whole_mips_evicted newly_wanted cut pop_in_between_cuts "
+    "staged prefetched hits ahead listed crowded"
 )
 RULES = _record(
     int64="latency evict_after frames_in_flight bias staging_tiles staging_frames "
-    "slots capacity tiles_per_heap"
+    "slots capacity tiles_per_heap keep_guesses"
 )
 MIP = _record(int64="waiting held oldest_mapping")
 
@@ -77,6 +90,10 @@ class State(NamedTuple):
     taken: NDArray[np.bool_]  # by slot
     heap_use: NDArray[np.int32]  # slots taken, by heap
     retiring: NDArray[np.int32]  # a ring of evicted mappings whose slots are not free yet
+    staged: NDArray[np.int64]  # by the frame of their request, wanted loads
+    prefetches: Records
+    prefetch_of: NDArray[np.int32]  # by tile: its row of `prefetches` plus 1, while it is ahead
+    ahead: NDArray[np.int32]  # those rows, oldest first, and some that ended in this frame
 
 
 def initial_state(
@@ -100,6 +117,7 @@ def initial_state(
         "slots": slots,
         "capacity": slots - tails,
         "tiles_per_heap": per_heap,
+        "keep_guesses": settings.keep_guesses,
     }
     tail_heaps = -(-tails // per_heap)
     totals = {"heap_slots": min(tail_heaps * per_heap, slots), "heaps_ever": tail_heaps}
@@ -122,6 +140,10 @@ def initial_state(
         taken=np.zeros(slots, np.bool_),
         heap_use=np.zeros(-(-slots // per_heap), np.int32),
         retiring=np.empty(slots, np.int32),
+        staged=np.zeros(frames, np.int64),
+        prefetches=np.empty(0, PREFETCH),
+        prefetch_of=np.zeros(tile_count, np.int32),
+        ahead=np.empty(2 * tile_count, np.int32),
     )
     heads = np.arange(-MAX_MIPS - 1, 0)
     state.tiles["previous"][heads] = state.tiles["next"][heads] = heads
@@ -130,12 +152,21 @@ def initial_state(
     return state
 
 
-def with_more_mappings(state: State) -> State:
-    """The same state, with room for a load of every tile that waits."""
-    issued, waiting = int(state.now["issued"][0]), int(state.now["waiting"][0])
-    mappings = np.empty(2 * (issued + waiting), MAPPING)
-    mappings[:issued].view(np.uint8)[:] = state.mappings[:issued].view(np.uint8)
-    return state._replace(mappings=mappings)
+def with_more_rows(state: State, guesses: int) -> State:
+    """The same state, with room for a load of every tile that waits, and of every guess."""
+    now = state.now[0]
+    return state._replace(
+        mappings=_with_room(state.mappings, now["issued"], now["waiting"]),
+        prefetches=_with_room(state.prefetches, now["prefetched"], guesses),
+    )
+
+
+def _with_room(rows: Records, used: int, more: int) -> Records:
+    if used + more <= len(rows):
+        return rows
+    larger = np.empty(2 * (used + more), rows.dtype)
+    larger[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)
+    return larger
 
 
 def _texture_records(feedback: xr.Dataset, layout: TileLayout) -> Records:

@@ -1,29 +1,36 @@
 """`stream`: play feedback through a tile streamer."""
 
+import os
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
-from dx12lab._progress import progress_bar
 from dx12lab._units import Size, counted, format_bytes
 from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.feedback.settings import stored_options
+from dx12lab.feedback.simulate import simulate_feedback
 from dx12lab.model.arguments import as_array
-from dx12lab.model.feedback_schema import frame_blocks
 from dx12lab.model.rows import Integers, column
 from dx12lab.model.validation import require
+from dx12lab.scene.scene import Scene
+from dx12lab.streaming.guesses import Guesser, checked_policies
 from dx12lab.streaming.layout import TileLayout
+from dx12lab.streaming.playing import play_all, play_prefetching
 from dx12lab.streaming.results import build_run
 from dx12lab.streaming.settings import StreamSettings
-from dx12lab.streaming.state import State, initial_state, with_more_mappings
+from dx12lab.streaming.state import initial_state
+from dx12lab.streaming.view_ahead import maps_ahead, scene_behind
 
 MAX_TAIL_TILES = 4096
 
 
 def stream(
-    feedback: xr.Dataset,
+    feedback: xr.Dataset | Scene,
     *,
     pool_bytes: Size | None = None,
     latency: int | None = None,
@@ -38,6 +45,8 @@ def stream(
     frames_in_flight: int = 2,
     heap_size: Size = "16 MiB",
     tail_tiles: int | Sequence[int] | None = None,
+    prefetch: bool | str | Sequence[str] | None = False,
+    scene: Scene | str | os.PathLike[str] | None = None,
 ) -> xr.Dataset:
     """Simulate streaming the tiles that the feedback asks for, through a tile pool. Gives a Run.
 
@@ -49,8 +58,12 @@ def stream(
     to a coarser one even if it is wanted, and a tile that was wanted in the last 8 frames gives way
     only to a coarser one. So the picture degrades evenly, and flickering feedback causes no loads.
 
+    Prefetches use only the slots and reads that wanted tiles leave, and give them back at once.
+    The Run then also has the `baseline_` figures of no prefetching, and the `oracle_` figures of
+    a streamer that knows the future. Separate views have no pop-in, and nothing is prefetched.
+
     Args:
-        feedback: Recorded or simulated; it may be larger than memory.
+        feedback: Recorded or simulated; it may be larger than memory. A Scene is simulated first.
         pool_bytes: The most that the tile heaps may take, tails included. No limit by default.
         latency: Frames from a request to a usable tile, readback included. 3, or the preset's.
         max_loads_per_frame: Tiles that one frame may request. No limit by default.
@@ -70,6 +83,12 @@ def stream(
         heap_size: Size of one tile heap.
         tail_tiles: Tiles in a packed tail, as `GetResourceTiling` reports: one number, or one for
             each texture. By default it is estimated.
+        prefetch: Load tiles before they are wanted: the "neighbours" of wanted tiles, the next
+            mip where the wanted one is getting "finer", or the view from where the "camera" is
+            heading. Join several with "+". True is "neighbours+camera", or without a scene
+            "neighbours".
+        scene: The one that the feedback was simulated from, for the policy "camera". A built-in
+            one is found by itself.
 
     Raises:
         InputError: An option is out of range, a texture cannot be reserved, or the tails alone
@@ -79,6 +98,9 @@ def stream(
     >>> feedback = dx12lab.feedback_from_maps(texture, np.zeros((5, 4, 4), int))
     >>> dx12lab.stream(feedback, latency=1, max_loads_per_frame=8)["frame_missing"].values
     array([21, 13,  5,  0,  0])
+    >>> run = dx12lab.stream(dx12lab.example("plane"), prefetch="neighbours")
+    >>> int(run["baseline_pop_in_between_cuts"]), int(run["pop_in_between_cuts"])
+    (30, 4)
     """
     settings = StreamSettings.checked(
         pool_bytes=pool_bytes,
@@ -94,36 +116,38 @@ def stream(
         frames_in_flight=frames_in_flight,
         heap_size=heap_size,
     )
+    policies = checked_policies(prefetch)
+    if isinstance(feedback, Scene):
+        scene, feedback = feedback, simulate_feedback(feedback)
     frames = _frame_offsets(require(feedback, "feedback", thorough=True))
     layout = TileLayout.of(feedback)
     tails = _tails(layout, tail_tiles)
     _check_tails_fit(int(tails.sum()), settings)
-    state = initial_state(feedback, layout, settings, int(tails.sum()), int(frames[-1]) + 1)
-    state = _play_all(state, feedback, frames)
-    return build_run(feedback, layout, settings, state, tails, tails_given=tail_tiles is not None)
+    span = int(frames[-1]) + 1
+    new_state = partial(initial_state, feedback, layout, settings, int(tails.sum()), span)
+    result = partial(build_run, feedback, layout, settings, tails, tail_tiles is not None)
+    if not policies or stored_options(feedback).get("separate_views"):
+        return result(play_all(new_state(), feedback, frames), policies)
+    maps = None
+    if "camera" in policies:
+        if found := _scene_for_camera(feedback, scene, prefetch):
+            maps = maps_ahead(found, feedback, settings.latency)
+        else:
+            policies = ("neighbours",)
+    state, comparison = play_prefetching(new_state, feedback, Guesser(layout, policies), maps)
+    return result(state, policies, comparison)
 
 
-def _play_all(state: State, feedback: xr.Dataset, frames: Integers) -> State:
-    from dx12lab.streaming.policy import play
-
-    with progress_bar("Streaming", len(frames), "frame") as progress:
-        for block, *arrays in frame_blocks(feedback):
-            numbers, done = frames[block], 0
-            maps, reported = map(_read_only, arrays)
-            while True:
-                done += play(state, numbers[done:], maps[done:], reported[done:])
-                if done == len(numbers):
-                    break
-                state = with_more_mappings(state)
-            progress.update(done)
-    return state
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Contiguous and read-only whatever the source, or numba would compile for each kind."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+def _scene_for_camera(feedback: xr.Dataset, scene: Any, prefetch: Any) -> Scene | None:
+    """None if there is no scene, and the policies were left to be chosen."""
+    found = scene_behind(feedback, scene)
+    if found is None and not isinstance(prefetch, bool | np.bool_):
+        raise InputError(
+            'The policy "camera" needs the scene that the feedback was simulated from',
+            source=feedback.attrs.get("source", ""),
+            remedy='Give the scene, or choose "neighbours" or "finer".',
+        )
+    return found
 
 
 def _frame_offsets(feedback: xr.Dataset) -> Integers:

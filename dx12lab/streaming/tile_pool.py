@@ -16,7 +16,6 @@ def want(state: State, number: int) -> None:
     tile.wanted, tile.since = True, now.frame
     if tile.mapping:
         _unlink(state.tiles, number)
-        now.arriving += tile.mapping > now.landed
     else:
         _start_waiting(state, number)
     level, texture = state.levels[tile.texture, tile.mip], state.textures[tile.texture]
@@ -25,6 +24,7 @@ def want(state: State, number: int) -> None:
     level.wanted += 1
     texture.wanted += 1
     now.wanted += 1
+    now.newly_wanted += 1
 
 
 @inline_kernel
@@ -34,7 +34,6 @@ def unwant(state: State, number: int) -> None:
     tile.wanted, tile.since = False, now.frame
     if tile.mapping:
         _append(state.tiles, IDLE, number)
-        now.arriving -= tile.mapping > now.landed
     else:
         _stop_waiting(state, number)
     level = state.levels[tile.texture, tile.mip]
@@ -46,22 +45,41 @@ def unwant(state: State, number: int) -> None:
 
 
 @inline_kernel
-def load(state: State, number: int, slot: int) -> None:
+def load(state: State, number: int) -> None:
+    """Unless the tile was prefetched, the caller must give its mapping a slot."""
     now, tile = state.now[0], state.tiles[number]
     _stop_waiting(state, number)
     mapping = state.mappings[now.issued]
-    mapping.tile, mapping.texture, mapping.mip, mapping.slot = number, tile.texture, tile.mip, slot
+    mapping.tile, mapping.texture, mapping.mip = number, tile.texture, tile.mip
     mapping.wanted, mapping.requested, mapping.stop, mapping.ending = tile.since, now.frame, -1, 0
+    mapping.start = now.frame + state.rules[0].latency
+    mapping.prefetch = state.prefetch_of[number] if now.ahead else 0
+    if mapping.prefetch:
+        _use_prefetch(state, mapping)
+    else:
+        now.reloads += tile.seen
     now.issued += 1
-    now.arriving += 1
-    now.reloads += tile.seen
     tile.mapping, tile.seen = now.issued, True
     _count_held(state, number, 1)
 
 
 @inline_kernel
+def _use_prefetch(state: State, mapping: Any) -> None:
+    """The tile is usable as soon as it has been read and its parent is usable."""
+    now, prefetch = state.now[0], state.prefetches[mapping.prefetch - 1]
+    prefetch.stop, mapping.slot = now.frame, prefetch.slot
+    state.prefetch_of[mapping.tile] = 0
+    now.ahead -= 1
+    now.hits += 1
+    mapping.start = max(now.frame, prefetch.requested + state.rules[0].latency)
+    parent = parent_of(state, mapping.tile)
+    if parent >= 0:
+        mapping.start = max(mapping.start, state.mappings[state.tiles[parent].mapping - 1].start)
+
+
+@inline_kernel
 def can_evict(state: State, tile: Any) -> bool:
-    """A tile must have been resident for a frame, and must outlive its children."""
+    """A tile stays over `latency` frames from its turn to load, and outlives its children."""
     return tile.mapping <= state.now[0].landed and not tile.children
 
 
@@ -84,12 +102,22 @@ def evict(state: State, number: int, ending: int) -> None:
 def _count_held(state: State, number: int, change: int) -> None:
     tile = state.tiles[number]
     state.mips[tile.mip].held += change
+    _count_whole_mip(state, state.levels[tile.texture, tile.mip], change)
+    parent = parent_of(state, number)
+    if parent >= 0:
+        state.tiles[parent].children += change
+
+
+@inline_kernel
+def parent_of(state: State, number: int) -> int:
+    """Of a tile that has been wanted; -1 if that is the tail."""
+    tile = state.tiles[number]
     level, above = state.levels[tile.texture, tile.mip], state.levels[tile.texture, tile.mip + 1]
-    _count_whole_mip(state, level, change)
-    if above.columns:
-        y, x = divmod(number - level.first, level.columns)
-        x, y = min(x >> 1, above.columns - 1), min(y >> 1, above.rows - 1)
-        state.tiles[above.first + y * above.columns + x].children += change
+    if not above.columns:
+        return -1
+    y, x = divmod(number - level.first, level.columns)
+    x, y = min(x >> 1, above.columns - 1), min(y >> 1, above.rows - 1)
+    return above.first + y * above.columns + x
 
 
 @inline_kernel
@@ -163,11 +191,16 @@ def free_retired_slots(state: State) -> None:
         if now.frame < mapping.stop + rules.frames_in_flight:
             break
         now.freed += 1
-        heap = mapping.slot // rules.tiles_per_heap
-        state.taken[mapping.slot] = False
-        state.heap_use[heap] -= 1
-        if not state.heap_use[heap]:
-            now.heap_slots -= _heap_size(state, heap)
+        release_slot(state, mapping.slot)
+
+
+@inline_kernel
+def release_slot(state: State, slot: int) -> None:
+    heap = slot // state.rules[0].tiles_per_heap
+    state.taken[slot] = False
+    state.heap_use[heap] -= 1
+    if not state.heap_use[heap]:
+        state.now[0].heap_slots -= _heap_size(state, heap)
 
 
 @inline_kernel

@@ -1,6 +1,8 @@
 """A Run, and one of its frames, in words."""
 
 import json
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ import xarray as xr
 
 from dx12lab._units import counted, format_bytes, percent
 from dx12lab.d3d12 import TILE_BYTES
+from dx12lab.feedback.settings import stored_options
 from dx12lab.model.notices import result_attrs
-from dx12lab.model.run_schema import CAUSES
+from dx12lab.model.run_schema import CAUSES, COMPARED
 from dx12lab.model.schema import UNKNOWN
 
 SEPARATE_VIEWS = (
@@ -26,10 +29,14 @@ _STRAY_PIXELS = 0.005
 
 
 def run_verdict(run: xr.Dataset) -> str:
-    """Whether the pool is large enough, what the blur is due to, and what streaming saves."""
+    """Whether the pool is large enough, what the blur is due to, and what is saved or gained."""
     sentences = [_pool_sentence(run), _blur_sentence(run), _memory_sentence(run)]
-    if _option(run, "separate_views", attr="feedback_parameters"):
+    if is_of_separate_views(run):
         sentences[1:] = [SEPARATE_VIEWS, "Give the scene a path to measure those."]
+        if policies_of(run):
+            sentences.append("No view says anything of the next, so nothing was prefetched.")
+    elif is_compared(run):
+        sentences = [*_prefetch_sentences(run), *sentences[:2]]
     if (bias := _bias(run)) > 0:
         sentences.insert(0, f"With the bias, wanted tiles are {_coarser(bias)}.")
     if stale := np.count_nonzero(run["frame_unreported"].values > 0):
@@ -53,7 +60,7 @@ def frame_verdict(run: xr.Dataset, frame: int, blurry: float | None = None) -> s
 
     if not value("missing"):
         return _with_all_tiles(run, frame, blurry)
-    if _option(run, "separate_views", attr="feedback_parameters"):
+    if is_of_separate_views(run):
         wanted = counted(value("wanted"), "wanted tile")
         return f"{value('missing'):,} of {wanted} missing. {SEPARATE_VIEWS}"
     late = {cause: value(f"late_{cause}") for cause in CAUSES}
@@ -72,6 +79,58 @@ def frame_verdict(run: xr.Dataset, frame: int, blurry: float | None = None) -> s
     if (bias := _bias(run)) > 0:
         text += f" With the bias, wanted tiles are {_coarser(bias)}."
     return text
+
+
+def is_of_separate_views(run: xr.Dataset) -> bool:
+    return bool(_option(run, "separate_views", attr="feedback_parameters"))
+
+
+def is_compared(run: xr.Dataset) -> bool:
+    """Whether it prefetched, and so has the figures of a baseline and an oracle."""
+    return all(f"{who}_{name}" in run for who, names in COMPARED.items() for name in names)
+
+
+def policies_of(run: xr.Dataset) -> str:
+    """As `prefetch` takes them; empty if there were none."""
+    return str(stored_options(run).get("prefetch") or "")
+
+
+def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
+    """What prefetching gains, and what it costs."""
+
+    def change(name: str, spell: Callable[[Any], str]) -> str:
+        old, new = _figure(run, f"baseline_{name}"), _figure(run, name)
+        if spell(old) == spell(new):
+            return f"stays at {'' if old == new else 'about '}{spell(new)}"
+        return f"{'falls' if new < old else 'rises'} from {spell(old)} to {spell(new)}"
+
+    tiles, cuts = partial(counted, noun="tile"), _figure(run, "cuts")
+    jumps = f"the start and {counted(cuts, 'cut')}" if cuts else "the start"
+    yield (
+        f"With prefetching ({policies_of(run).replace('+', ' and ')}), pop-in apart from {jumps} "
+        f"{change('pop_in_between_cuts', tiles)}; an oracle that knows the future leaves "
+        f"{_figure(run, 'oracle_pop_in_between_cuts'):,}."
+    )
+    yield (
+        f"Over all frames, pop-in {change('pop_in', tiles)}, and the share of wanted tiles that "
+        f"are missing {change('missing_share', percent)}."
+    )
+    if _figure(run, "shortage") or _figure(run, "limited_by") in ("bandwidth", "pool"):
+        yield "A tile that never arrives does not pop in, so go by that share."
+    yield (
+        f"The tile heaps' peak {change('peak_heap_bytes', format_bytes)}, and the amount read "
+        f"{change('read_bytes', format_bytes)}."
+    )
+    prefetched, used, wasted = (
+        _figure(run, name) for name in ("prefetched", "prefetches_used", "prefetches_wasted")
+    )
+    pending = f", {rest:,} pending at the end" if (rest := prefetched - used - wasted) else ""
+    yield f"{tiles(prefetched)} prefetched: {used:,} used, {wasted:,} wasted{pending}."
+    if crowded := _figure(run, "crowded_frames"):
+        yield (
+            f"In {crowded:,} of {counted(run.sizes['frame'], 'frame')} a prefetch found no free "
+            "slot, and it evicts nothing: try a larger tile pool, or evicting sooner."
+        )
 
 
 def _with_all_tiles(run: xr.Dataset, frame: int, blurry: float | None) -> str:
