@@ -4,7 +4,8 @@ The maps of all textures lie end to end along `region`, each one row by row. `mi
 `region_used` may be lazy and larger than memory: read them through `frame_blocks`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -188,15 +189,20 @@ def textures_of(data: xr.Dataset) -> list[Texture]:
     ]
 
 
-def texture_labels(data: xr.Dataset) -> list[str]:
-    """The names of a Feedback's or a Run's textures as they are shown, with stand-ins marked."""
-    names = data["texture_name"].values.tolist()
-    marked = data["texture_stand_in"].values if "texture_stand_in" in data else [False] * len(names)
-    return list(map(texture_label, names, marked))
+def texture_labels(data: xr.Dataset, fit: Callable[[str], str] = str) -> list[str]:
+    """The names of a Feedback's or a Run's textures as they are shown, shortened by `fit`.
 
-
-def texture_label(name: str, is_stand_in: bool) -> str:
-    return f"(stand-in) {name}" if is_stand_in else name  # first, since long names are cut
+    Stand-ins are marked, and labels that would be equal end in their ids, as in "rock #3".
+    """
+    stored = data.variables
+    ids, names = (stored[name].values.tolist() for name in ("texture", "texture_name"))
+    labels = [fit(name) or "texture" for name in names]
+    if "texture_stand_in" in stored:
+        pairs = zip(labels, stored["texture_stand_in"].values, strict=True)
+        labels = [f"(stand-in) {label}" if is_stand_in else label for label, is_stand_in in pairs]
+    counts, numbered = Counter(labels), list(map("{} #{}".format, labels, ids))
+    counts.update(numbered)  # a texture may be named "rock #3"
+    return [each if counts[each] == 1 else numbered[at] for at, each in enumerate(labels)]
 
 
 def regions_of(data: xr.Dataset) -> list[Region]:
@@ -211,9 +217,11 @@ def region_starts(feedback: xr.Dataset) -> Integers:
 
 
 def find_texture(data: xr.Dataset, texture: int | str) -> int:
-    """The position of the texture with this id or name."""
+    """The position of the texture with this id, name or label."""
     texture = plain(texture)
     names = data["texture_name"].values.tolist()
+    if isinstance(texture, str) and texture not in names:
+        names = texture_labels(data)
     keys = names if isinstance(texture, str) else data["texture"].values.tolist()
     if not isinstance(texture, str | int | float) or texture not in keys:
         raise InputError(

@@ -27,7 +27,6 @@ from dx12lab.model.feedback_schema import (
     region_starts,
     regions_of,
     reports,
-    texture_label,
     texture_labels,
     textures_of,
 )
@@ -187,8 +186,11 @@ class FrameSource:
             self.ids = list(range(len(scene_regions(scene, None))))
             numbered = enumerate(scene.textures)
             self.textures = [replace(t, name=t.name or f"texture {i}") for i, t in numbered]
-            pairs = zip(self.textures, scene.images, strict=True)
-            self.labels = [texture_label(each.name, image.is_stand_in) for each, image in pairs]
+            columns = {
+                "texture_name": ("texture", [each.name for each in self.textures]),
+                "texture_stand_in": ("texture", [image.is_stand_in for image in scene.images]),
+            }
+            self.labels = texture_labels(xr.Dataset(columns, {"texture": self.ids}))
             self.notices = list(scene.notices)
         self._simulator: tuple[Any, ...] = (None,)
 
