@@ -3,10 +3,10 @@ from ._errors import InputError as InputError
 from ._errors import InputWarning as InputWarning
 from .advice.advise import advise as advise
 from .allocators.packing import pack as pack
-from .allocators.replay import replay as replay
 from .capture.recorder import Recorder as Recorder
 from .defrag.defragment import defragment as defragment
 from .defrag.moves import moves as moves
+from .defrag.replay import replay as replay
 from .examples import example as example
 from .feedback.audit import audit_textures as audit_textures
 from .feedback.feedback_map import FeedbackMap as FeedbackMap

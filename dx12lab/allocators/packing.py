@@ -16,7 +16,7 @@ from dx12lab.allocators.heap_classes import (
     segment_table,
 )
 from dx12lab.allocators.memory import KINDS, counts_as_video, of_memory, with_peaks
-from dx12lab.allocators.replay import left_out, verdict_attrs
+from dx12lab.allocators.replaying import left_out, verdict_attrs
 from dx12lab.allocators.requests import Requests, needs_memory, virtual_requests
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.heaps.names import chosen_resources

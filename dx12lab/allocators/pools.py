@@ -11,9 +11,13 @@ from dx12lab._kernels import inline_kernel, record
 from dx12lab.allocators import linear, tlsf
 from dx12lab.allocators.settings import UNLIMITED, Pool
 from dx12lab.allocators.tlsf import NONE, Arena, wide
+from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 
 _SETTINGS = ("block_size", "fixed_size", "min_blocks", "max_blocks", "linear", "step", "segment")
-POOL = record(*_SETTINGS, "count", "next_id", "has_spare")
+# A defragmenter may take over the order of a pool's list, its spare, and the size of new blocks,
+# which is then the first multiple of the request that reaches `growth`.
+_TAKEN_OVER = ("holds_order", "no_spare", "growth")
+POOL = record(*_SETTINGS, *_TAKEN_OVER, "count", "next_id", "has_spare")
 SEGMENT = record("budget", "usage")
 # The id of a committed heap is NONE, and so is the stop of a heap that is still there.
 HEAP = record("pool", "id", "size", "start", "stop")
@@ -147,7 +151,7 @@ def place_in_block(
 
 
 @inline_kernel
-def new_block_size(state: Allocator, index: int, size: int, room: int) -> int:
+def new_block_size(state: Allocator, index: int, size: int, alignment: int, room: int) -> int:
     """Start at an eighth of the block size and double; 0 if `room` has no space for a block."""
     pool = state.pools[index]
     chosen, halvings = pool.block_size, 0
@@ -159,6 +163,10 @@ def new_block_size(state: Allocator, index: int, size: int, room: int) -> int:
             chosen, halvings = chosen // 2, halvings + 1
         while halvings < 3 and chosen > room and chosen // 2 >= size:
             chosen, halvings = chosen // 2, halvings + 1
+        if pool.growth:
+            stride = tlsf.align(size, alignment)
+            whole = -(-pool.growth // stride) * stride
+            chosen = min(chosen, tlsf.align(whole, wide(DEFAULT_ALIGNMENT)))
     return chosen if chosen <= room else 0
 
 
@@ -176,7 +184,7 @@ def free(state: Allocator, node: int, when: int) -> None:
     may_shrink = pool.count > pool.min_blocks
     if block.count == 0:
         segment = state.segments[pool.segment]
-        if may_shrink and (pool.has_spare or segment.usage >= segment.budget):
+        if may_shrink and (pool.has_spare or pool.no_spare or segment.usage >= segment.budget):
             _destroy_block(state, slot, when)
         else:
             pool.has_spare = True

@@ -21,7 +21,7 @@ from dx12lab.allocators.requests import (
     RequestArrays,
 )
 from dx12lab.allocators.settings import UNLIMITED, Pool, Settings
-from dx12lab.allocators.tlsf import NONE, wide
+from dx12lab.allocators.tlsf import ABANDONED, MOVING, NONE, wide
 from dx12lab.heaps.ranges import heap_bases
 from dx12lab.model.rows import Columns, Integers
 
@@ -32,26 +32,41 @@ _POOL_COLUMNS = (
 _OPERATIONS_PER_CALL = 1 << 15
 
 
+class Answers(NamedTuple):
+    """Where each request went. The heap of one that failed is NONE."""
+
+    heap: Integers
+    offset: Integers
+    node: Any
+
+
+def library_records(
+    capture: xr.Dataset, pools: list[Pool], settings: Settings, *, virtual: bool = False
+) -> tuple[Any, Any]:
+    """The pools and the segments, as the kernels read them."""
+    segment, of_pool = segments_of(capture, pools, settings)
+    budgets = np.zeros(len(segment["name"]), SEGMENT)
+    budgets["budget"] = [UNLIMITED if budget < 0 else budget for budget in segment["budget"]]
+    return block_lists.pool_records(pools, of_pool, virtual=virtual), budgets
+
+
 def replayed_tables(
     capture: xr.Dataset,
     requests: RequestArrays,
     pools: list[Pool],
     settings: Settings,
+    served: tuple[Allocator, Answers],
+    events: int,
     *,
-    virtual: bool,
+    virtual: bool = False,
 ) -> dict[str, Columns]:
     """The tables `segment`, `pool`, `heap` and `placement`, and the allocator's last state."""
-    events = capture.sizes["event"]
+    state, answers = served
     pool = {
         name: np.array([getattr(each, name) for each in pools], object) for name in _POOL_COLUMNS
     }
     pool["type"] = np.array([each.heap_type for each in pools], object)
-    segment, pool["segment"] = _segments(capture, pools, settings)
-    budgets = np.zeros(len(segment["name"]), SEGMENT)
-    budgets["budget"] = [UNLIMITED if budget < 0 else budget for budget in segment["budget"]]
-    records = block_lists.pool_records(pools, pool["segment"], virtual=virtual)
-    state, answers = _serve(requests, records, budgets, events)
-
+    segment, pool["segment"] = segments_of(capture, pools, settings)
     placed: Any = answers.heap >= 0
     if placed.all():
         placed = slice(None)
@@ -81,7 +96,7 @@ def heaps_of_pool(requests: RequestArrays, pool: Pool, events: int, *, spare: bo
     """
     segments = np.zeros(1, SEGMENT)
     segments["budget"] = UNLIMITED if spare else 0
-    state, answers = _serve(requests, block_lists.pool_records([pool], 0), segments, events)
+    state, answers = serve(requests, block_lists.pool_records([pool], 0), segments, events)
     heaps = state.heaps[: state.counts[1]]
     used = np.zeros(len(heaps), np.int64)
     np.maximum.at(used, answers.heap, answers.offset + requests.size)
@@ -89,7 +104,7 @@ def heaps_of_pool(requests: RequestArrays, pool: Pool, events: int, *, spare: bo
     return {"size": heaps["size"], "start": heaps["start"], "stop": stop, "used": used}
 
 
-def _segments(capture: xr.Dataset, pools: list[Pool], settings: Settings) -> tuple[Columns, Any]:
+def segments_of(capture: xr.Dataset, pools: list[Pool], settings: Settings) -> tuple[Columns, Any]:
     """The segment table, and the segment of each pool."""
     by_type = d3d12.heap_memory([pool.heap_type for pool in pools]).tolist()
     memory = [
@@ -142,28 +157,28 @@ def _last_state(state: Allocator, event: int) -> dict[str, Columns]:
     }
 
 
-class Answers(NamedTuple):
-    """Where each request went. The heap of one that failed is NONE."""
+def start_serving(
+    count: int, pools: Any, segments: Any, *, places: int = 1
+) -> tuple[Allocator, Answers]:
+    """Before the first of `count` requests, each of which may hold so many `places` at once."""
+    slots = int(pools["min_blocks"].sum()) + 8
+    state = block_lists.new_allocator(pools.copy(), segments.copy(), places * count, slots)
+    _create_minimum_blocks(state)
+    answers = Answers(np.full(count, NONE), np.zeros(count, np.int64), np.empty(count, np.int32))
+    return state, answers
 
-    heap: Integers
-    offset: Integers
-    node: Any
 
-
-def _serve(
+def serve(
     requests: RequestArrays, pools: Any, segments: Any, events: int
 ) -> tuple[Allocator, Answers]:
     """The answers, and the allocator as it is after the last event."""
-    count = len(requests.size)
-    state = block_lists.new_allocator(pools, segments, count, int(pools["min_blocks"].sum()) + 8)
-    _create_minimum_blocks(state)
-    answers = Answers(np.full(count, NONE), np.zeros(count, np.int64), np.empty(count, np.int32))
-    operations = _in_order(requests.start, requests.stop, events)
+    state, answers = start_serving(len(requests.size), pools, segments)
+    operations = in_order(requests.start, requests.stop, events)
     with progress_bar("Replaying", len(operations), "op") as bar:
         while len(operations):
             if not state.counts[0]:
                 state = block_lists.with_more_slots(state)
-            done = _run(state, requests, answers, operations[:_OPERATIONS_PER_CALL])
+            done = carry_out(state, requests, answers, operations[:_OPERATIONS_PER_CALL])
             operations = operations[done:]
             bar.update(done)
     return state, answers
@@ -184,7 +199,7 @@ def _holes_in_search_order(state: Allocator, slots: Integers) -> Integers:
 
 
 @allocating_kernel
-def _in_order(start: Integers, stop: Integers, events: int) -> Any:
+def in_order(start: Integers, stop: Integers, events: int) -> Any:
     """Request r as r, and its free as ~r. Within an event, frees come first."""
     slot = np.zeros(events + 2, np.int32)
     for request in range(len(start)):
@@ -211,7 +226,9 @@ def _create_minimum_blocks(state: Allocator) -> None:
 
 
 @kernel
-def _run(state: Allocator, requests: RequestArrays, answers: Answers, operations: Integers) -> int:
+def carry_out(
+    state: Allocator, requests: RequestArrays, answers: Answers, operations: Integers
+) -> int:
     """Stops early when no slot is vacant. Returns how many operations are done."""
     for done in range(len(operations)):
         request = wide(operations[done])
@@ -229,10 +246,13 @@ def _run(state: Allocator, requests: RequestArrays, answers: Answers, operations
 @inline_kernel
 def _free(state: Allocator, requests: RequestArrays, answers: Answers, request: int) -> None:
     node = wide(answers.node[request])
-    if node != NONE:
+    if node != NONE and state.arena.nodes[node].owner == MOVING:
+        state.arena.nodes[node].owner = ABANDONED
+    elif node != NONE:
         pool = state.arena.blocks[state.arena.nodes[node].block].pool
         block_lists.free(state, node, requests.stop[request])
-        block_lists.sort_one_step(state, pool)
+        if not state.pools[pool].holds_order:
+            block_lists.sort_one_step(state, pool)
     elif answers.heap[request] != NONE:
         block_lists.destroy_heap(state, answers.heap[request], requests.stop[request])
 
@@ -280,7 +300,8 @@ def _grow(state: Allocator, requests: RequestArrays, request: int) -> bool:
     # Only a request that can fall back on a heap of its own is held to the budget.
     segment = state.segments[pool.segment]
     room = segment.budget - segment.usage if mode & MAY_COMMIT else UNLIMITED
-    size = block_lists.new_block_size(state, index, requests.size[request], room)
+    size, alignment = requests.size[request], requests.alignment[request]
+    size = block_lists.new_block_size(state, index, size, alignment, room)
     if size:
         block_lists.create_block(state, index, size, requests.start[request])
     return size > 0

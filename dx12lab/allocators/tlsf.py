@@ -15,6 +15,8 @@ wide: Any = np.int64
 
 NONE = -1
 FREE = -1  # the owner of a hole or tail
+# Until a pass ends, the owners of its destinations, its sources, and sources that have been freed.
+DESTINATION, MOVING, ABANDONED = -2, -3, -4
 DEFAULT, MIN_MEMORY, MIN_TIME, MIN_OFFSET = range(4)
 # Log2 of the width of the size classes up to 256 bytes.
 VIRTUAL_STEP, HEAP_STEP = 3, 6

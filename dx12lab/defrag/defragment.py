@@ -12,11 +12,11 @@ from dx12lab._errors import InputError, check_choice, warn
 from dx12lab._units import Size, counted
 from dx12lab.allocators.alignment import power_dividing
 from dx12lab.allocators.memory import counts_as_video, heap_memory, with_peaks
-from dx12lab.allocators.replay import replay
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.defrag.plan import Options, Plan, assign_passes
 from dx12lab.defrag.plan_capture import PlanTables
 from dx12lab.defrag.rebuild import rebuild
+from dx12lab.defrag.replay import replay
 from dx12lab.defrag.spaces import CPU_TYPES, MOVABLE, Space, Survey, survey, targeted_memory
 from dx12lab.defrag.verdict import TITLES, plan_verdict
 from dx12lab.heaps.groups import segment_columns

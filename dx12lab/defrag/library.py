@@ -92,7 +92,8 @@ def _one_pass(run: passes.Context, heaps: Integers, placements: Integers, plan: 
     number = done + 1 if len(moves) else max(done, 1)
     passes.end_pass(run, number)
     plan.moves += [
-        (number, placements[item], heaps[heap], offset) for item, _, heap, offset in moves.tolist()
+        (number, placements[item], heaps[heap], offset)
+        for item, heap, offset in moves[["item", "heap", "offset"]].tolist()
     ]
     gone = run.state.heaps["stop"][: len(heaps)] == number
     plan.releases |= dict.fromkeys(heaps[gone].tolist(), number)
@@ -186,11 +187,8 @@ def _new_run(
     records["linear"] = False
     usage = segments["usage"].copy()
     allocator = new_allocator(records, segments, 2 * len(items) + len(blocks), len(blocks))
-    counters = np.zeros(1, passes.COUNTERS)
-    counters["algorithm"] = passes.ALGORITHMS.index(options.strategy)
-    counters["most_bytes"], counters["most_moves"] = options.limits
-    scratch = np.zeros(len(items), passes.MOVE), np.zeros(len(spaces), passes.AVERAGES)
-    run = passes.Context(allocator, items, *scratch, counters)
+    node, pools = np.zeros(len(items), np.int32), np.arange(len(spaces))
+    run = passes.new_context(allocator, items, node, pools, options.strategy, options.limits)
     passes.restore(run, np.array(blocks, passes.BLOCK), np.concatenate(holes))
     segments["usage"] = usage  # which counted these blocks already
     records["has_spare"] = [start.has_spare for start in context]

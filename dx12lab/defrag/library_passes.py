@@ -2,20 +2,21 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dx12lab._kernels import inline_kernel, kernel, record
 from dx12lab.allocators import pools, tlsf
 from dx12lab.allocators.pools import Allocator
-from dx12lab.allocators.tlsf import FREE, NONE, wide
+from dx12lab.allocators.tlsf import ABANDONED, DESTINATION, FREE, NONE, wide
 
-ALGORITHMS = ("fast", "balanced", "full")
-FAST, BALANCED, FULL = range(3)
-DESTINATION = -2  # the owner of a destination until its pass ends
+ALGORITHMS = ("fast", "balanced", "full", "compact")
+FAST, BALANCED, FULL, COMPACT = range(4)  # the last is not the library's, and has its own passes
 _MOST_SKIPS = 16
 
 
 BLOCK = record("pool", "size", "first", "last")
-ITEM = record("offset", "size", "alignment", "fixed", "node")
-MOVE = record("item", "node", "heap", "offset")
+ITEM = record("offset", "size", "alignment", "fixed")
+MOVE = record("item", "node", "heap", "offset", "source_block")
 AVERAGES = record("known", "allocation", "free")
 COUNTERS = record(
     *("algorithm", "most_bytes", "most_moves", "bytes", "moves"),
@@ -28,9 +29,22 @@ class Context(NamedTuple):
 
     state: Allocator
     items: Any
+    node: Any  # of each item
     moves: Any  # of the current pass
+    pools: Any  # those that it works on
     averages: Any  # for each pool
     counters: Any  # one record
+
+
+def new_context(
+    state: Allocator, items: Any, node: Any, taken: Any, algorithm: str, limits: tuple[int, int]
+) -> Context:
+    """For the pools `taken`. `limits` are the most bytes and moves in a pass."""
+    counters = np.zeros(1, COUNTERS)
+    counters["algorithm"] = ALGORITHMS.index(algorithm)
+    counters["most_bytes"], counters["most_moves"] = limits
+    moves, averages = np.zeros(len(items), MOVE), np.zeros(len(state.pools), AVERAGES)
+    return Context(state, items, node, moves, taken, averages, counters)
 
 
 @kernel
@@ -40,10 +54,10 @@ def restore(run: Context, blocks: Any, holes: Any) -> None:
     for block in blocks:
         slot = pools.create_block(run.state, block.pool, block.size, wide(0))
         for index in range(block.first, block.last):
-            item = run.items[index]
-            item.node = tlsf.take(arena, arena.blocks[slot].tail, item.offset, item.size, index)
+            item, tail = run.items[index], arena.blocks[slot].tail
+            run.node[index] = tlsf.take(arena, tail, item.offset, item.size, index)
     for index in holes:
-        _to_front(run, wide(arena.nodes[run.items[index].node].below))
+        _to_front(run, wide(arena.nodes[run.node[index]].below))
 
 
 @inline_kernel
@@ -53,11 +67,12 @@ def _to_front(run: Context, hole: int) -> None:
 
 
 @inline_kernel
-def _plan_move(run: Context, item: int, node: int) -> None:
+def plan_move(run: Context, item: int, node: int) -> None:
     counters, arena = run.counters[0], run.state.arena
     move = run.moves[counters.moves]
     move.item, move.node, move.offset = item, node, arena.nodes[node].offset
     move.heap = arena.blocks[arena.nodes[node].block].heap
+    move.source_block = arena.nodes[run.node[item]].block
     counters.moves += 1
     counters.bytes += run.items[item].size
 
@@ -72,7 +87,7 @@ def _move_to_earlier_block(run: Context, pool: int, position: int, index: int) -
                 run.state, slot, item.size, item.alignment, strategy, False, wide(DESTINATION)
             )
             if node != NONE:
-                _plan_move(run, index, node)
+                plan_move(run, index, node)
                 return True
     return False
 
@@ -80,7 +95,7 @@ def _move_to_earlier_block(run: Context, pool: int, position: int, index: int) -
 @inline_kernel
 def _lower(run: Context, slot: int, index: int) -> None:
     arena, item = run.state.arena, run.items[index]
-    offset = arena.nodes[item.node].offset
+    offset = arena.nodes[run.node[index]].offset
     hole = (
         tlsf.find(arena, slot, item.size, item.alignment, wide(tlsf.MIN_OFFSET)) if offset else NONE
     )
@@ -88,7 +103,7 @@ def _lower(run: Context, slot: int, index: int) -> None:
         return
     lower = tlsf.align(arena.nodes[hole].offset, item.alignment)
     if lower < offset:
-        _plan_move(run, index, tlsf.take(arena, hole, lower, item.size, wide(DESTINATION)))
+        plan_move(run, index, tlsf.take(arena, hole, lower, item.size, wide(DESTINATION)))
     elif hole != arena.blocks[slot].tail:
         _to_front(run, hole)  # the search has done that, although its result is declined
 
@@ -144,12 +159,27 @@ def _walk(run: Context, pool: int, position: int) -> bool:
     return True
 
 
+@inline_kernel
+def begin_run(run: Context) -> None:
+    """Sort the blocks by free bytes, keeping the order of equals, and forget the last run."""
+    run.counters[0].skipped = run.counters[0].immovable = 0
+    blocks = run.state.arena.blocks
+    for pool in run.pools:
+        run.averages[pool].known = False
+        order = run.state.order[pool]
+        for position in range(1, run.state.pools[pool].count):
+            slot, at = order[position], position
+            while at and blocks[order[at - 1]].free > blocks[slot].free:
+                order[at], at = order[at - 1], at - 1
+            order[at] = slot
+
+
 @kernel
 def begin_pass(run: Context) -> None:
     """Plan moves, and allocate their destinations."""
     counters = run.counters[0]
     counters.moves = counters.bytes = counters.gave_up = 0
-    for pool in range(len(run.state.pools)):
+    for pool in run.pools:
         count = run.state.pools[pool].count
         if count > 1 and not run.averages[pool].known:
             _measure(run, pool)
@@ -161,17 +191,18 @@ def begin_pass(run: Context) -> None:
 
 @kernel
 def end_pass(run: Context, number: int) -> None:
-    """Commit the moves, except those of fixed items, which the caller marks IGNORE."""
+    """Commit the moves. The caller marks those of fixed items IGNORE, and freed ones DESTROY."""
     state, counters = run.state, run.counters[0]
     for move in run.moves[: counters.moves]:
-        item = run.items[move.item]
-        unwanted = move.node if item.fixed else item.node
-        if not item.fixed:
-            item.node, state.arena.nodes[move.node].owner = move.node, move.item
-        pools.free(state, unwanted, number)
+        is_ignored, source = run.items[move.item].fixed, wide(run.node[move.item])
+        is_destroyed = not is_ignored and state.arena.nodes[source].owner == ABANDONED
+        if not is_ignored:
+            run.node[move.item], state.arena.nodes[move.node].owner = move.node, move.item
+        for unwanted in range(1 + is_destroyed):
+            pools.free(state, move.node if is_ignored or unwanted else source, number)
     for move in run.moves[: counters.moves]:
         if run.items[move.item].fixed:
-            _set_aside(run, wide(state.arena.nodes[run.items[move.item].node].block))
+            _set_aside(run, move.source_block)
 
 
 @inline_kernel

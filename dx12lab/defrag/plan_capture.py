@@ -137,11 +137,7 @@ class PlanTables:
 
     def _placements(self, heap: Integers, offset: Integers) -> Columns:
         state, number, old = self._state, self._number, self._state.sizes["placement"]
-        # A move's source is the previous move of the same item, or else where the item began.
-        source = self._moved.copy()
-        order = np.argsort(self._moved, kind="stable")
-        again = self._moved[order[1:]] == self._moved[order[:-1]]
-        source[order[1:][again]] = old + order[:-1][again]
+        source = move_sources(self._moved, old)
         stop = np.full(old + len(number), self._events)
         stop[source] = 2 * number
         ids, never = _with_new_ids(state, "placement", len(number)), np.full(old, -1)
@@ -158,6 +154,17 @@ class PlanTables:
         if "placement_mapped" in state:
             columns["mapped"] = np.append(column(state, "placement_mapped"), never[self._moved])
         return columns
+
+
+def move_sources(moved: Integers, old: int) -> Integers:
+    """The row that each move leaves, if their destinations follow the `old` placements.
+
+    It is the previous move of the same item, or else `moved`, where the item began.
+    """
+    source, order = moved.copy(), np.argsort(moved, kind="stable")
+    again = moved[order[1:]] == moved[order[:-1]]
+    source[order[1:][again]] = old + order[:-1][again]
+    return source
 
 
 def _with_new_ids(state: xr.Dataset, table: str, count: int) -> Integers:

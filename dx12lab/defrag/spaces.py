@@ -17,10 +17,12 @@ from dx12lab.allocators.alignment import (
 )
 from dx12lab.allocators.heap_classes import PROPERTIES, distinct_rows
 from dx12lab.allocators.memory import heap_memory, main_kind
+from dx12lab.allocators.requests import needs_memory
 from dx12lab.allocators.settings import Pool, recorded_pools
 from dx12lab.d3d12.allocation import DEFAULT_ALIGNMENT
 from dx12lab.d3d12.flags import has_flag, resource_flags
 from dx12lab.heaps.ranges import heap_bases, placed_ranges
+from dx12lab.heaps.rectangles import contested, rectangles
 from dx12lab.model.allocator_schema import OBSTACLES
 from dx12lab.model.rows import Integers, Mask, column, distinct, positions, sum_by
 
@@ -123,6 +125,22 @@ def survey(state: xr.Dataset, pinned: Mask, largest_move: int | None, cpu_copies
         place = (np.searchsorted(heaps, heap[at]), start[at], reach[rows] - start[at])
         spaces.append(Space(pool, heaps, heap_size[heaps], at, *place, raised, obstacle[at]))
     return Survey(spaces, obstacle, int(np.count_nonzero(unknown)))
+
+
+def never_moved(capture: xr.Dataset) -> Mask:
+    """Which resources of a history must stay: pinned ones, acceleration structures and hosts."""
+    stays = has_flag(column(capture, "resource_flags"), _ACCELERATION_STRUCTURE)
+    if "resource_host" in capture:
+        stays |= np.isin(column(capture, "resource"), column(capture, "resource_host"))
+    return stays | column(capture, "resource_pinned")
+
+
+def in_aliased_heaps(capture: xr.Dataset) -> Mask:
+    """Which resources lie in a heap where two with memory of their own ever overlap."""
+    resource = positions(capture, "resource", column(capture, "placement_resource"))
+    rows = np.flatnonzero(needs_memory(capture)[resource])
+    shared = rows[contested(rectangles(capture).select(rows)).rows]
+    return np.bincount(resource[shared], minlength=capture.sizes["resource"]) > 0
 
 
 def may_differ(state: xr.Dataset) -> Mask:

@@ -10,6 +10,7 @@ from dx12lab.model.schema import (
     boolean,
     byte_count,
     integer,
+    real,
     reference,
     text,
     word,
@@ -108,8 +109,23 @@ _BLOCKER = Table(
     ),
     optional=True,
 )
+_FRAME = Table(
+    "frame",
+    "In a replay with defragmentation, each frame but a last one that frees everything",
+    (
+        byte_count("video_bytes", "Heap bytes in video memory at its end"),
+        byte_count("peak_video_bytes", "The most of those within it"),
+        byte_count("baseline_video_bytes", "Those at its end, without defragmentation"),
+        byte_count("baseline_peak_video_bytes", "The most within it, without defragmentation"),
+        byte_count("live_video_bytes", "The sizes of the resources in video memory at its end"),
+        byte_count("copied_bytes", "Bytes that its pass copies, in all segments"),
+        byte_count("budget", "Of video memory, as given or else as recorded"),
+        reference("last_event", "event", "The state at its end"),
+    ),
+    optional=True,
+)
 
-ALLOCATOR_TABLES = (_POOL, _REQUEST, _BLOCK, _HOLE, _REBIND, _OBSTACLE, _BLOCKER)
+ALLOCATOR_TABLES = (_POOL, _REQUEST, _BLOCK, _HOLE, _REBIND, _OBSTACLE, _BLOCKER, _FRAME)
 
 
 def _optional(*fields: Field) -> tuple[Field, ...]:
@@ -142,7 +158,17 @@ RESULT_FIGURES = _optional(
     ),
     byte_count("released_video_bytes", "In a plan, video memory that is freed"),
     byte_count("final_video_bytes", "In a plan, video memory at the end"),
-    byte_count("lower_bound_video_bytes", "Video memory that no such plan can end below"),
+    byte_count(
+        "lower_bound_video_bytes",
+        "Video memory that no such plan can end below; in a replay, the highest sum of live sizes",
+    ),
+    # Of a replay with defragmentation. Its baseline is the same replay without.
+    byte_count("baseline_peak_video_bytes", "The peak without defragmentation"),
+    byte_count("baseline_mean_video_bytes", "The mean without defragmentation"),
+    byte_count("uncopied_peak_video_bytes", 'The peak with the heaps of "compact", and no copies'),
+    byte_count("largest_heap_bytes", "Of the pools in video memory; peaks move in such steps"),
+    integer("frames_over_budget", "Frames in which heaps exceed the budget", "frames"),
+    integer("baseline_frames_over_budget", "Those without defragmentation", "frames"),
     # The rest cover all segments together.
     byte_count("peak_heap_bytes", "Most heap bytes at any event"),
     integer("peak_heap_count", "Most heaps at any event, committed ones included"),
@@ -151,6 +177,10 @@ RESULT_FIGURES = _optional(
     integer("failures", "Requests that could not be placed"),
     byte_count("released_bytes", "Heap bytes at the start less heap bytes at the end"),
     byte_count("copied_bytes", "Bytes copied, counting a resource each time that it moves"),
+    byte_count("copied_bytes_per_frame", "In a replay, the mean of those over all frames"),
+    real("copy_seconds_per_frame", "An estimate of their time, at copy_bandwidth", "s"),
+    integer("baseline_heaps_created", "Heaps created without defragmentation"),
+    integer("baseline_failures", "Requests that could not be placed without defragmentation"),
     integer("move_count", "Copies made"),
     integer("passes", "Passes that contain moves"),
     integer("heaps_released", "Heaps destroyed"),

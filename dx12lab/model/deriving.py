@@ -68,6 +68,8 @@ def without_figures(capture: xr.Dataset) -> xr.Dataset:
     names = [each.name for each in CAPTURE.variables]
     names += [f"segment_{each.name}" for each in SEGMENT_RESULTS]
     bare = capture.drop_vars(names, errors="ignore")
+    if "frame" in bare.dims:
+        bare = bare.drop_dims("frame")
     stale = {*names, "made_by", "verdict"}
     bare.attrs = {name: value for name, value in capture.attrs.items() if name not in stale}
     return bare

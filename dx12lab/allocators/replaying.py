@@ -1,4 +1,4 @@
-"""`replay`: the same requests, placed by another allocator or with other settings."""
+"""From a Capture to an allocator's requests, and from its answers back to a Capture."""
 
 import dataclasses
 import json
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dx12lab._errors import InputError, check_choice, warn
-from dx12lab._units import Size, counted, format_bytes
+from dx12lab._errors import warn
+from dx12lab._units import counted, format_bytes
 from dx12lab.allocators.alignment import Resized
 from dx12lab.allocators.memory import (
     KINDS,
@@ -30,142 +30,99 @@ from dx12lab.allocators.requests import (
 )
 from dx12lab.allocators.settings import Pool, Settings
 from dx12lab.heaps.moments import moment_sentence
-from dx12lab.model.allocator_schema import ALGORITHMS, STRATEGIES
-from dx12lab.model.arguments import check_flag, check_size, check_whole, optional
-from dx12lab.model.checking import checked_capture, select
-from dx12lab.model.deriving import derived_capture, require_map
+from dx12lab.model.allocator_schema import ALGORITHMS
+from dx12lab.model.checking import select
+from dx12lab.model.deriving import derived_capture
 from dx12lab.model.notices import Notice, notice_attrs, notices_of, result_attrs
-from dx12lab.model.rows import column, positions
+from dx12lab.model.rows import Columns, column, positions
 
 ALLOCATORS = ("d3d12ma", *ALGORITHMS)
 _KEPT = ("event", "marker", "resource", "request", "rename")
 _TITLES = {"tlsf": "TLSF", "linear": "The linear allocator"}
 
 
-def replay(
-    capture: xr.Dataset,
-    *,
-    allocator: str = "d3d12ma",
-    strategy: str = "default",
-    block_size: Size | None = None,
-    heap_tier: int | None = None,
-    fixed_blocks: bool = False,
-    committed_threshold: Size | None = None,
-    commit_small_buffers: bool = True,
-    commit_msaa: bool = False,
-    tight_alignment: bool | None = None,
-    budget: Size | None = None,
-    system_budget: Size | None = None,
-    pools: Mapping[str, Mapping[str, Any]] | None = None,
-) -> xr.Dataset:
-    """The same resources and events, placed by a model of D3D12MA 3.2.
+class Replay:
+    """A Capture's requests and the pools that they go to, ready to be served.
 
-    The variable `peak_video_bytes` is the headline, `mean_video_bytes` the mean over the ends of
-    frames, and `segment_peak_bytes` has each segment's peak. `peak_heap_bytes`, `peak_heap_count`,
-    `heaps_created`, `committed_count` and `failures` cover all segments. `exact` is true if
-    nothing was estimated, inferred or left out. A request that fails stays as a resource without
-    a placement. A single dump has no history, so its replay is only a packing estimate.
-
-    A dump supplies its heap tier, block size and custom pools, and what it shows as committed stays
-    so unless the library's rules explain it. In a log the allocator chooses between committed and
-    placed, and described textures get the small alignment, with an estimated size. Unlike heaps are
-    never shared: CUSTOM heaps get a pool for each set of properties, and with neither those nor a
-    pool, each resource is committed. Within one event, frees come before allocations.
-
-    >>> result = dx12lab.replay(dx12lab.example("fragmented"), block_size="32 MiB")
-    >>> int(result["peak_video_bytes"]) >> 20, int(result["failures"])
-    (272, 0)
-
-    Args:
-        capture: A requests CSV, an event log, or dumps.
-        allocator: "d3d12ma" for its pools, or "tlsf" or "linear" for a virtual block for
-            each heap type. The keywords after `block_size` are for "d3d12ma" alone.
-        strategy: "default", "min_memory", "min_time" or "min_offset", for each request that does
-            not name its own. It has no effect on "linear".
-        block_size: Of the default pools (as recorded, else 64 MiB), and of custom pools that
-            nothing else describes. For a virtual block, its size; by default, just enough.
-        heap_tier: 1 keeps buffers, textures and targets apart. As recorded, else 2.
-        fixed_blocks: Every default block has the full size. D3D12MA starts at an eighth.
-        committed_threshold: Larger requests get a heap of their own. D3D12MA's is half a block.
-        commit_small_buffers: False is DONT_PREFER_SMALL_BUFFERS_COMMITTED. The rule covers
-            buffers up to 32 KiB wide.
-        commit_msaa: True is MSAA_TEXTURES_ALWAYS_COMMITTED.
-        tight_alignment: True packs buffers of known width at 256 bytes, and False at 64 KiB.
-            By default it is True for a log in which any resource has that flag.
-        budget: Of video memory; by default there is no limit. Near it the library makes smaller
-            blocks, keeps no spare and fails WITHIN_BUDGET requests. Where an adapter reports none,
-            the library assumes 80% of the memory.
-        system_budget: Of system memory, where upload and readback heaps lie.
-        pools: Custom pools by name, each a dict of `block_size`, `min_blocks`, `max_blocks`,
-            `min_alignment`, `algorithm` ("tlsf" or "linear") and `heap_type`. With `match` (a
-            pattern for names), `kind` ("buffer" or "texture") or `max_size`, a pool takes those
-            requests from the default pools. A pool with a `block_size` never commits, so a larger
-            request fails; None makes a pool that grows.
+    Attributes:
+        served: The source, with only the resources that take memory of their own.
+        arrays: Their requests, as the kernels see them.
     """
-    check_choice("allocator", allocator, ALLOCATORS)
-    check_choice("strategy", strategy, STRATEGIES)
-    pools = {} if pools is None else pools
-    if not isinstance(pools, Mapping) or not all(isinstance(k, str) for k in pools):
-        raise InputError(
-            "pools must map names to settings", remedy='{"small": {"max_size": 65536}}'
-        )
-    settings = Settings(
-        optional(check_size, "block_size", block_size, 1),
-        optional(check_whole, "The heap tier", heap_tier, 1, 2),
-        check_flag("fixed_blocks", fixed_blocks),
-        optional(check_size, "committed_threshold", committed_threshold),
-        check_flag("commit_small_buffers", commit_small_buffers),
-        check_flag("commit_msaa", commit_msaa),
-        optional(check_flag, "tight_alignment", tight_alignment),
-        optional(check_size, "budget", budget),
-        optional(check_size, "system_budget", system_budget),
-        dict(pools),
-    )
-    virtual = allocator != "d3d12ma"
-    if virtual and settings != Settings(settings.block_size):
-        raise InputError(
-            "A virtual block has only a strategy and a block_size",
-            remedy='Leave out the other keywords, or use allocator="d3d12ma".',
-        )
-    require_map(capture := checked_capture(capture, thorough=True))
-    is_served = needs_memory(capture) & (column(capture, "resource_size") > 0)
-    is_served &= column(capture, "resource_start") < column(capture, "resource_stop")
-    served = capture if is_served.all() else select(capture, resource=is_served)
-    requests = Requests(served, strategy)
-    if virtual:
-        arrays = virtual_requests(requests)
-        described = virtual_blocks(requests, allocator, settings.block_size)
-    else:
-        arrays, described = pool_requests(requests, settings)
-    if (arrays.mode & UPPER).any() and all(pool.algorithm != "linear" for pool in described):
-        warn("Only the linear allocator has an upper stack, so alloc_upper was taken as alloc.")
 
-    from dx12lab.allocators.simulate import replayed_tables
+    def __init__(
+        self, capture: xr.Dataset, allocator: str, strategy: str, settings: Settings
+    ) -> None:
+        self.source, self.settings = capture, settings
+        self._allocator, self._strategy = allocator, strategy
+        self._is_virtual = allocator != "d3d12ma"
+        is_served = needs_memory(capture) & (column(capture, "resource_size") > 0)
+        is_served &= column(capture, "resource_start") < column(capture, "resource_stop")
+        self.served = capture if is_served.all() else select(capture, resource=is_served)
+        self._requests = Requests(self.served, strategy)
+        if self._is_virtual:
+            self.arrays = virtual_requests(self._requests)
+            self.pools = virtual_blocks(self._requests, allocator, settings.block_size)
+        else:
+            self.arrays, self.pools = pool_requests(self._requests, settings)
+        if (self.arrays.mode & UPPER).any() and all(p.algorithm != "linear" for p in self.pools):
+            warn("Only the linear allocator has an upper stack, so alloc_upper was taken as alloc.")
+        self._doubts = left_out(capture)
+        self._guessed = _guesses(capture, self._requests, allocator)
+        if resized := self._requests.resized:
+            self._doubts += _size_doubts(resized)
 
-    tables = replayed_tables(served, arrays, described, settings, virtual=virtual)
-    tables["resource"] = {"size": requests.size, "alignment": requests.alignment}
-    doubts, guessed = left_out(capture), _guesses(capture, requests, allocator)
-    if resized := requests.resized:
-        doubts += _size_doubts(resized)
-        if resized.estimated.any():
+    def plain(self) -> xr.Dataset:
+        """The result of `replay` without defragmentation."""
+        from dx12lab.allocators.simulate import library_records, replayed_tables, serve
+
+        served, events, virtual = self.served, self.served.sizes["event"], self._is_virtual
+        records = library_records(served, self.pools, self.settings, virtual=virtual)
+        done = serve(self.arrays, *records, events)
+        tables = replayed_tables(
+            served, self.arrays, self.pools, self.settings, done, events, virtual=virtual
+        )
+        result = self.as_capture(served, tables)
+        return self.with_verdict(result, _outcome(result, self._allocator, self.pools))
+
+    def as_capture(
+        self,
+        served: xr.Dataset,
+        tables: dict[str, Columns],
+        *,
+        figures: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        note: str = "",
+    ) -> xr.Dataset:
+        """`served` in new heaps. The keywords add to what every replay says, or replace it."""
+        source, requests = self.source, self._requests
+        resource = {"size": requests.size, "alignment": requests.alignment}
+        if requests.resized and requests.resized.estimated.any():
             was_estimated = np.asarray(served.get("resource_estimated", False))
-            tables["resource"]["estimated"] = resized.estimated | was_estimated
-    parameters = {"allocator": allocator, "strategy": strategy, **dataclasses.asdict(settings)}
-    # Even where the source's idle bytes are not recorded, those of the new heaps are known.
-    unknown = [each for each in capture.attrs.get("not_recorded", "").split() if each != "idle"]
-    attrs: dict[str, Any] = {
-        "made_by": "replay",
-        "not_recorded": " ".join(unknown) or None,
-        "simulated": _caveats(capture, allocator, guessed, int((~is_served).sum())),
-        "parameters": json.dumps(parameters, default=str),
-    }
-    if not virtual:
-        attrs["heap_tier"] = 1 if described[0].flags else 2
-    result = derived_capture(served, tables, keep=_KEPT, attrs=attrs)
-    is_exact = not doubts and not guessed and _is_whole_history(served)
-    result = with_peaks(result, _figures(result) | {"exact": is_exact})
-    outcome = _outcome(result, allocator, described)
-    return result.assign_attrs(verdict_attrs(capture, outcome, doubts, guessed))
+            resource["estimated"] = requests.resized.estimated | was_estimated
+        tables = tables | {"resource": resource | tables.get("resource", {})}
+        asked = {"allocator": self._allocator, "strategy": self._strategy}
+        asked |= dataclasses.asdict(self.settings) | dict(parameters or {})
+        # Even where the source's idle bytes are not recorded, those of the new heaps are known.
+        unknown = [each for each in source.attrs.get("not_recorded", "").split() if each != "idle"]
+        unserved = source.sizes["resource"] - served.sizes["resource"]
+        caveats = _caveats(source, self._allocator, self._guessed, unserved)
+        attrs: dict[str, Any] = {
+            "made_by": "replay",
+            "not_recorded": " ".join(unknown) or None,
+            "simulated": f"{caveats} {note}".rstrip(),
+            "parameters": json.dumps(asked, default=str),
+        }
+        if not self._is_virtual:
+            attrs["heap_tier"] = 1 if self.pools[0].flags else 2
+        result = derived_capture(served, tables, keep=_KEPT, attrs=attrs)
+        return with_peaks(result, _figures(result) | {"exact": self.is_exact} | dict(figures or {}))
+
+    def with_verdict(self, result: xr.Dataset, outcome: str) -> xr.Dataset:
+        return result.assign_attrs(verdict_attrs(self.source, outcome, self._doubts, self._guessed))
+
+    @property
+    def is_exact(self) -> bool:
+        return not self._doubts and not self._guessed and _is_whole_history(self.served)
 
 
 def verdict_attrs(
