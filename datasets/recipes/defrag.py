@@ -38,3 +38,7 @@ def long_play(path: Path) -> None:
 
 def requests(path: Path) -> None:
     copy_recording("defrag/07_game/history.csv.gz", path)
+
+
+def open_world(path: Path) -> None:
+    copy_recording("allocator/tier2_default/trace.csv.gz", path)
