@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 
 Codes = NDArray[np.uint8]
 
-STATES = ("absent", "resident", "idle", "loading", "waiting", "tail", "retiring", "free")
-ABSENT, RESIDENT, IDLE, LOADING, WAITING, TAIL, RETIRING, FREE = range(len(STATES))
+# A prefetched tile is "ahead" until it is wanted, and then "early" where another is "resident".
+STATES = (
+    *("absent", "resident", "idle", "loading", "waiting", "tail", "retiring", "free"),
+    *("ahead", "early"),
+)
+ABSENT, RESIDENT, IDLE, LOADING, WAITING, TAIL, RETIRING, FREE, AHEAD, EARLY = range(len(STATES))
 
 _PIXELS = 560 * 315
 _TINT = np.array([255, 45, 149], np.float32)
@@ -57,11 +61,11 @@ class FrameState:
         first, end = layout.first[texture, [0, -1]]
         states = np.full(end - first, ABSENT, np.uint8)
         waiting = self._tiles(self._between("wanted", "requested"))
+        rows, held = self._held
         for state, tiles in (
+            (AHEAD, self._tiles(rows[held == AHEAD])),
             (WAITING, waiting if self.feedback is None else self.wanted_tiles),
-            (LOADING, self._tiles(self._between("requested", "start"))),
-            (RESIDENT, self._resident),
-            (IDLE, self._resident[self._is_idle(self._resident)]),
+            *((each, self._tiles(rows[held == each])) for each in (LOADING, RESIDENT, EARLY, IDLE)),
         ):
             states[tiles[(first <= tiles) & (tiles < end)] - first] = state
         by_mip = np.split(states, layout.first[texture, 1:] - first)
@@ -77,10 +81,9 @@ class FrameState:
         heaps = -(-max(slot.max(initial=0) + 1, tails) // per_heap)
         limit = heaps * per_heap if run["capacity"] < 0 else tails + int(run["capacity"])
         states = np.full((heaps, min(per_heap, limit)), FREE, np.uint8)
-        flat, resident = states.reshape(-1), self._between("start", "stop")
+        flat, (rows, held) = states.reshape(-1), self._held
         flat[:tails] = TAIL
-        flat[slot[self._between("requested", "start")]] = LOADING
-        flat[slot[resident]] = np.where(self._is_idle(self._tiles(resident)), IDLE, RESIDENT)
+        flat[slot[rows]] = held
         flat[slot[self._between("stop", "freed")]] = RETIRING
         states[(states == FREE).all(1)] = ABSENT
         flat[limit:] = ABSENT
@@ -132,14 +135,23 @@ class FrameState:
             cells = np.minimum.reduceat(cells, np.arange(counts[axis]) * tile[axis] // region, axis)
         return cells
 
-    def _is_idle(self, resident: Integers) -> Mask:
-        return ~np.isin(resident, self.wanted_tiles) & (self.feedback is not None)
+    @cached_property
+    def _held(self) -> tuple[Integers, Integers]:
+        """The mappings that are between their request and their eviction, and their states."""
+        rows = np.flatnonzero(self._between("requested", "stop"))
+        wanted, start, prefetch = (
+            self.run.variables[f"mapping_{name}"].values[rows]
+            for name in ("wanted", "start", "prefetch")
+        )
+        is_idle = ~np.isin(self._tiles(rows), self.wanted_tiles) & (self.feedback is not None)
+        cases = [self.frame < wanted, self.frame < start, is_idle, prefetch == "used"]
+        return rows, np.select(cases, [AHEAD, LOADING, IDLE, EARLY], RESIDENT)
 
     def _between(self, first: str, end: str) -> Mask:
         since, until = (self.run.variables[f"mapping_{name}"].values for name in (first, end))
         return (since <= self.frame) & (self.frame < until)
 
-    def _tiles(self, rows: Mask) -> Integers:
+    def _tiles(self, rows: Mask | Integers) -> Integers:
         return self.run.variables["mapping_tile"].values[rows]
 
 

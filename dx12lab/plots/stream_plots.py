@@ -25,6 +25,8 @@ _STATE_LOOKS = {
     "tail": LegendEntry("packed tail", theme.GREY),
     "retiring": LegendEntry("evicted, frames in flight", theme.WINE),
     "free": LegendEntry("free slot", theme.FADED),
+    "ahead": LegendEntry("prefetched, not wanted yet", theme.YELLOW),
+    "early": LegendEntry("prefetched, in use", theme.GREEN),
 }
 _MAP_HEIGHT = 225
 _MOST_CELLS = 1024

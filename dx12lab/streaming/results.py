@@ -90,14 +90,13 @@ def _frame_columns(state: State, tails: int) -> Columns:
     freed = np.pad(history["whole_mips_evicted"], (state.rules["frames_in_flight"][0], 0))
     whole_mips = history["whole_mips_loaded"] - freed[: len(history)]
     loaded = np.bincount(state.mappings["start"][: history["issued"][-1]], minlength=len(history))
+    reads = history["issued"] - history["hits"] + history["prefetched"]
     held = tails + history["issued"] - history["freed"] + history["ahead"]
     return {
         "wanted": history["wanted"].copy(),
         "resident": loaded[: len(history)].cumsum() - history["evicted"],
         "missing": missing,
-        "requested": np.diff(
-            history["issued"] - history["hits"] + history["prefetched"], prepend=0
-        ),
+        "requested": np.diff(reads, prepend=0),
         "loaded": loaded[: len(history)],
         "evicted": np.diff(history["evicted"], prepend=0),
         "late_latency": history["arriving"].copy(),
@@ -242,9 +241,7 @@ def _costs(frame: Columns, tail_tiles: Integers, state: State, settings: StreamS
 
 
 def _of_prefetching(policies: tuple[str, ...]) -> str:
-    text = (
-        "A prefetch is taken to give up its slot and its read at once, if a wanted tile needs them."
-    )
+    text = "A prefetch is assumed to be cancelled at once if a wanted tile needs its place."
     if "camera" in policies:
         text += " The view ahead is drawn from the scene itself, in which nothing else moves."
     return text

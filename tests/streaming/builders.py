@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dx12lab import Texture
+from dx12lab import Texture, table, tile_requests
 from dx12lab.model.feedback_schema import build_feedback
 
 TILE = 65536
@@ -48,3 +48,14 @@ def wandering(frames=40, textures=3):
         cells = np.where(distance < 9, distance // 3, NONE)
         maps.append(np.hsplit(cells, textures))
     return feedback_of(*maps)
+
+
+def assert_same_past(run, other, frame):
+    """The same loads and evictions, and the same totals, up to and with this frame."""
+    names = ("frame", "kind", "tile", "slot")
+    requests = [table(tile_requests(each), "request")[list(names)] for each in (run, other)]
+    first, second = (each[each["frame"] <= frame].values.tolist() for each in requests)
+    assert first == second
+    for name in ("missing", "pop_in", "ahead", "heap_bytes"):
+        first, second = (each[f"frame_{name}"].sel(frame=slice(frame)) for each in (run, other))
+        assert first.values.tolist() == second.values.tolist()

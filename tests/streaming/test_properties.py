@@ -15,8 +15,8 @@ import dx12lab
 from dx12lab.model import frames as frames_module
 from dx12lab.model.feedback_schema import build_feedback
 from dx12lab.plots.stream_frames import STATES, FrameState
-from dx12lab.streaming.layout import run_layout
-from tests.streaming.builders import TILE, wandering
+from dx12lab.streaming.layout import resident_tiles, run_layout
+from tests.streaming.builders import TILE, assert_same_past, wandering
 from tests.streaming.slow_model import TILE_SHAPES, SlowStreamer, Tiles
 
 
@@ -42,8 +42,14 @@ class Case:
             reported=np.array([[cells is not None for cells in maps] for maps in self.frames]),
         )
 
-    def run(self):
-        return dx12lab.stream(self.feedback(), **self.options)
+    def run(self, **changed):
+        return dx12lab.stream(self.feedback(), **self.options | changed)
+
+    def model(self, oracle=None):
+        model = SlowStreamer(self.textures, self.options, oracle)
+        for maps in self.frames:
+            model.step(maps)
+        return model
 
 
 def random_case(seed):
@@ -81,11 +87,13 @@ def random_case(seed):
         "frames_in_flight": pick(0, 1, 3),
         "heap_size": pick(1, 4, 16) * TILE,
         "tail_tiles": [tiles.tail for tiles in textures],
+        "prefetch": pick(False, False, "neighbours", "finer", "neighbours+finer"),
     }
     return Case(textures, frames, options)
 
 
 cases = st.integers(0, 2**32).map(random_case)
+prefetching = cases.filter(lambda case: case.options["prefetch"])
 
 
 def loads_of(run):
@@ -99,18 +107,17 @@ def loads_of(run):
 @settings(max_examples=150)
 @given(cases)
 def test_stream_equals_the_slow_model(case):
-    run, model = case.run(), SlowStreamer(case.textures, case.options)
-    for maps in case.frames:
-        model.step(maps)
-
+    run, model, end = case.run(), case.model(), len(case.frames)
+    for stay in model.ahead.values():
+        stay.wanted = stay.start = end
     for name in model.totals[0]:
         assert run[f"frame_{name}"].values.tolist() == [each[name] for each in model.totals], name
     waits = [model.time_to_sharp(frame) for frame in range(len(case.frames))]
     assert run["frame_time_to_sharp"].values.tolist() == waits
-    columns = ["key", "slot", "wanted", "requested", "start", "ending"]
+    columns = ["key", "slot", "wanted", "requested", "start", "ending", "prefetch"]
     loads = loads_of(run)
     assert list(loads[columns].itertuples(index=False, name=None)) == [
-        (s.tile, s.slot, s.wanted, s.requested, s.start, s.ending) for s in model.stays
+        (s.tile, s.slot, s.wanted, s.requested, s.start, s.ending, s.prefetch) for s in model.stays
     ]
     evicted = loads[loads["ending"] != "kept"]
     assert evicted["stop"].tolist() == [s.stop for s in model.stays if s.ending != "kept"]
@@ -119,6 +126,49 @@ def test_stream_equals_the_slow_model(case):
     clamp = dx12lab.residency(run, frame=frame, texture=tiles.number).values
     for (y, x), mip in np.ndenumerate(clamp):
         assert mip == tiles.clamp(x, y, model.residents[frame])
+    fates = Counter(stay.prefetch for stay in model.stays)
+    assert run["prefetched"] == fates.total() - fates["no"] == run["frame_prefetched"].sum()
+    assert (run["prefetches_used"], run["prefetches_wasted"]) == (fates["used"], fates["wasted"])
+
+
+@settings(max_examples=20)
+@given(prefetching)
+def test_the_oracle_equals_the_slow_model(case):
+    news, reach = case.model().news, case.options["latency"] + 30
+    model = case.model(lambda frame: [t for each in news[frame + 1 :][:reach] for t in each])
+    run = case.run()
+    for name in ("pop_in", "pop_in_between_cuts"):
+        assert run[f"oracle_{name}"] == sum(each[name] for each in model.totals)
+
+
+def resident_and_wanted(case, run):
+    layout, feedback = run_layout(run), case.feedback()
+    for frame in range(len(case.frames)):
+        wanted = FrameState(run, layout, frame, feedback).wanted_tiles
+        yield set(resident_tiles(run, frame)) & set(wanted)
+
+
+@settings(max_examples=40)
+@given(prefetching, st.sampled_from(["pool", "storage"]))
+def test_prefetching_never_delays_or_evicts_a_wanted_tile(case, limited):
+    """With both limited, tiles that came sooner can take slots, as they would on a faster drive."""
+    if limited == "pool":
+        case.options |= {"max_loads_per_frame": None, "bandwidth": None, "staging_bytes": None}
+    else:  # a tile that came sooner must not time out while the later one is still on its way
+        case.options |= {"pool_bytes": None, "evict_after": None}
+    run, plain = case.run(), case.run(prefetch=False)
+    assert (run["frame_baseline_missing"] == plain["frame_missing"]).all()
+    assert run["baseline_peak_heap_bytes"] == plain["peak_heap_bytes"]
+    shown = zip(resident_and_wanted(case, plain), resident_and_wanted(case, run), strict=True)
+    assert all(without <= prefetched for without, prefetched in shown)
+
+
+@settings(max_examples=25)
+@given(prefetching, st.randoms())
+def test_the_future_never_changes_the_past(case, random):
+    now, run = len(case.frames) // 2, case.run()
+    case.frames[now + 1 :] = random.choices(case.frames, k=random.randrange(20))
+    assert_same_past(run, case.run(), now)
 
 
 @given(cases)
@@ -132,12 +182,13 @@ def test_no_run_breaks_the_rules_of_a_pool(case):
     assert (late == run["frame_missing"]).all()
     assert (run["frame_late_bandwidth"] >= 0).all()
     requested, start, stop, slot = (loads[n].values for n in ("requested", "start", "stop", "slot"))
+    wait = np.where(loads["prefetch"] == "wasted", 0, options["frames_in_flight"])
     for frame in range(len(case.frames)):
         resident = loads["key"].values[(start <= frame) & (frame < stop)].tolist()
         assert len(set(resident)) == len(resident) == run["frame_resident"].values[frame]
         parents = {case.textures[tile[1]].parent(tile) for tile in resident}
         assert parents - {None} <= set(resident)
-        slots = slot[(requested <= frame) & (frame < stop + options["frames_in_flight"])]
+        slots = slot[(requested <= frame) & (frame < stop + wait)]
         assert len(set(slots)) == len(slots)
         assert (slots >= tails).all()
         heap_bytes = run["frame_heap_bytes"].values[frame]
@@ -166,7 +217,10 @@ def test_a_still_view_settles_on_the_coarsest_tiles_that_fit(case):
     assert not end["frame_requested"].any()
     assert not end["frame_evicted"].any()
     loads = loads_of(run)
-    shown = set(loads["key"][loads["ending"] == "kept"]) & model.wanted
+    shown = (
+        set(loads["key"][(loads["ending"] == "kept") & (loads["prefetch"] != "pending")])
+        & model.wanted
+    )
     room = min(len(model.wanted), model.slots - model.tails)
     coarsest = sorted((tile[0] for tile in model.wanted), reverse=True)[:room]
     assert sorted((tile[0] for tile in shown), reverse=True) == coarsest
@@ -215,10 +269,16 @@ def test_a_moment_agrees_with_the_totals(case):
         tiles = Counter(STATES[code] for grid in grids for code in grid.ravel())
         slots = Counter(STATES[code] for code in moment.slot_states().ravel())
         assert len(moment.wanted_tiles) == totals["frame_wanted"]
-        assert tiles["resident"] == totals["frame_wanted"] - totals["frame_missing"]
-        assert tiles["resident"] + tiles["idle"] == totals["frame_resident"]
-        assert tiles["waiting"] == totals["frame_missing"] - totals["frame_late_latency"]
-        assert all(slots[state] == tiles[state] for state in ("resident", "idle", "loading"))
+        sharp = tiles["resident"] + tiles["early"]
+        assert sharp == totals["frame_wanted"] - totals["frame_missing"]
+        assert sharp + tiles["idle"] == totals["frame_resident"]
+        # A Run does not say when a prefetched tile that is wanted stopped waiting for its turn.
+        due = (run["mapping_wanted"] <= frame) & (frame < run["mapping_start"])
+        unsure = int((due & (run["mapping_prefetch"] == "used")).sum())
+        queued = totals["frame_missing"] - totals["frame_late_latency"]
+        assert 0 <= queued - tiles["waiting"] == totals["frame_ahead"] - slots["ahead"] <= unsure
+        assert all(slots[each] == tiles[each] for each in ("resident", "early", "idle", "loading"))
+        assert tiles["ahead"] <= slots["ahead"]
         existing = slots.total() - slots["absent"]
         assert existing * TILE == totals["frame_heap_bytes"]
         assert (existing - slots["free"]) * TILE == totals["frame_used_bytes"]
