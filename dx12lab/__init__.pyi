@@ -52,5 +52,6 @@ from .widgets.lod_explorer import LodExplorer as LodExplorer
 from .widgets.streaming_explorer import StreamingExplorer as StreamingExplorer
 from .widgets.sweep_view import SweepView as SweepView
 from .widgets.trend_view import TrendView as TrendView
+from .widgets.workbench import Workbench as Workbench
 
 __version__: str

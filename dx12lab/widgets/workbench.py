@@ -1,0 +1,371 @@
+"""One window for any file: the answer, what to do next, and every view that fits, linked."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import traitlets
+import xarray as xr
+
+from dx12lab._errors import InputError, check_choice
+from dx12lab._units import Size, counted, format_bytes
+from dx12lab.heaps.names import UNNAMED, Owners, Patterns
+from dx12lab.heaps.snapshot import Moment, find_event
+from dx12lab.io.files import replacing
+from dx12lab.model.rows import column, positions
+from dx12lab.reports.html.report import report_html
+from dx12lab.widgets.base import View, close_all, with_parts
+from dx12lab.widgets.controls import NOTE, Ids, Paragraph, flow, set_visible
+from dx12lab.widgets.workbench_actions import Action
+from dx12lab.widgets.workbench_parts import Actions, Browser, Tabs, Upload
+from dx12lab.widgets.workbench_subject import Subject
+from dx12lab.widgets.workbench_tabs import OF_CAPTURES, OF_TILES, Tab, tabs_for
+
+_LACKING = "max-width: 46em; padding: 16px 0 32px"
+
+
+class Workbench(View):
+    """The answer and the best next actions, above a tab for each view of the data.
+
+    A tab is built when it is first opened. One that does not fit says what to record. Requests
+    are first placed by `replay`, and lifetimes by `pack`, which the answer says.
+
+    Args:
+        data: A path, or whatever `load`, `example` or an analysis returns.
+        before, after: One of them adds an earlier or a later file, for a diff.
+        at: The moment to open: an event, a marker, "peak" or "last".
+        tab: The title of the tab to open; by default, the first that fits.
+        search: As for `HeapMap`.
+        budget, owners, group_by, skip: As for `summary`.
+
+    Traits: `tab`, `mask_names`, and those that the views share: `event`, `search` and `selection`,
+    a list of resource ids, or for scenes and feedback, `frame` and `texture`.
+
+    >>> bench = dx12lab.Workbench(dx12lab.example("level_loads"), search="Decals")
+    >>> bench.tab = "Heap map"
+    >>> bench.view.search, bench.view.event == bench.event
+    ('Decals', True)
+    >>> bench.close()
+    """
+
+    tab = traitlets.Unicode()
+    event = traitlets.CInt(0)
+    search = traitlets.Unicode()
+    selection = Ids()
+    frame = traitlets.CInt(None, allow_none=True)
+    texture = traitlets.CInt(None, allow_none=True)
+    mask_names = traitlets.Bool(False)
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        before: Any = None,
+        after: Any = None,
+        at: Moment = "peak",
+        tab: str | None = None,
+        search: str = "",
+        budget: Size | None = None,
+        owners: Owners | None = None,
+        group_by: str = "auto",
+        skip: Patterns = (),
+    ) -> None:
+        self._subject = subject = Subject(data, budget, owners=owners, group_by=group_by, skip=skip)
+        self._tabs: dict[str, Tab] = {}
+        self._views: dict[str, View] = {}
+        self._made_at: dict[str, int] = {}
+        self._at, self._is_telling = at, False
+        if before is not None or after is not None:
+            subject.compare(*_second_file(before, after))
+            tab = tab or "Diff"
+        elif subject.attrs.get("sampled") and subject.data.sizes.get("event", 0) > 1:
+            subject.compare_ends()
+        event = find_event(subject.data, at) if subject.kind == "capture" else 0
+        if tab is not None:
+            check_choice("tab", tab, tabs_for(subject))
+        subject.answer()  # so that bad data is refused before there is a widget
+        self._first = tab
+        self._make_parts()
+        super().__init__(event=event, search=search)
+        self.add_class("dx12lab-bench")
+        self.children = [self._title, *self.children]
+        # What would compile waits until the answer is on the page.
+        if not subject.is_unplaced:
+            self._lay_out()
+            if subject.kind in ("capture", "diff"):
+                self._open()
+
+    @property
+    def data(self) -> Any:
+        """What the tabs show: for requests or lifetimes, the Capture in which they are placed."""
+        return self._subject.capture if self._subject.kind == "capture" else self._subject.data
+
+    @property
+    def tabs(self) -> list[str]:
+        """The titles of the tabs that fit the data."""
+        self._lay_out()
+        return [title for title, tab in self._tabs.items() if not tab.lacks]
+
+    @property
+    def view(self) -> Any:
+        """The widget in the open tab, or None if that does not fit."""
+        self._open()
+        return self._views.get(self.tab)
+
+    @property
+    def actions(self) -> list[str]:
+        """The best next actions, in words. It waits for the analyses that find them."""
+        self._actions.search(self._subject, self.tabs)
+        return [f"{each.title}. {each.text}" for each in self._actions.wait()]
+
+    def compare(self, *, before: Any = None, after: Any = None) -> None:
+        """Add an earlier or a later file, as a path or a Capture, and open the diff."""
+        with self._working("Comparing"):
+            self._subject.compare(*_second_file(before, after))
+        for title, tab in self._tabs.items():
+            if tab.is_of_diff:
+                self._drop(title)
+        self._tabs = {}
+        self._lay_out()
+        self.tab = "Diff"
+        self._open()
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the open tab as it stands to one HTML file, as `report` does."""
+        page = self._report()
+        with replacing(path) as draft:
+            draft.write_bytes(page)
+
+    def close(self) -> None:
+        """Remove the widget from the page, and free what it holds."""
+        self._views.clear()
+        super().close()
+        close_all([self._second])
+
+    @traitlets.validate("tab")
+    def _known_tab(self, proposal: Any) -> str:
+        self._lay_out()
+        check_choice("tab", proposal.value, self._tabs)
+        return proposal.value
+
+    @traitlets.validate("event")
+    def _known_event(self, proposal: Any) -> int:
+        subject = self._subject
+        return find_event(subject.data, proposal.value) if subject.kind == "capture" else 0
+
+    def _make_parts(self) -> None:
+        self._title, self._selected = Paragraph(NOTE), Paragraph()
+        self._actions, self._strip = Actions(self._guarded(self._take)), Tabs()
+        self.figure = self._strip
+        self._browser = Browser(self._guarded(lambda _: self._shown()))
+        uploads = [
+            Upload(f"Add {which} file", self._guarded(partial(self._compare_upload, side)))
+            for side, which in (("before", "an earlier"), ("after", "a later"))
+        ]
+        self._sides = Paragraph(NOTE)
+        self._second = flow(*uploads, self._sides)
+
+    def _controls(self) -> list[list[Any]]:
+        return []
+
+    def _body(self) -> list[Any]:
+        self._clear = self._button("Clear", lambda: self.set_trait("selection", []))
+        self._save = self._button("Save a report", self._download, "This tab, as one HTML file")
+        self._mask = self._checkbox("mask_names", "Mask names")
+        self._save.layout.margin = "2px 2px 2px auto"
+        self._show_selection()
+        bar = flow(self._selected, self._clear, self._save, self._mask)
+        return [self._actions, bar, self._strip, self._browser]
+
+    def _show(self) -> None:
+        subject = self._subject
+        about = subject.attrs.get("description") or subject.attrs.get("source_format")
+        self._title.text = " · ".join(filter(None, (subject.name, about)))
+        self._set_verdict(subject.answer())
+
+    def _connect(self) -> None:
+        self._on_traits("tab", self._open)
+        self._on_traits("selection", self._show_selection)
+        self._strip.observe(self._tab_clicked, "selected_index")
+        self.observe(self._changed, [*OF_CAPTURES, *OF_TILES])
+
+    def _shown(self) -> None:
+        self._open()
+        self._actions.search(self._subject, self.tabs)
+
+    def _lay_out(self) -> None:
+        if self._tabs:
+            return
+        subject, was_unplaced = self._subject, self._subject.is_unplaced
+        with self._working("Placing the resources"), subject.listening():
+            self._tabs = tabs_for(subject)
+        if was_unplaced and self.event == find_event(subject.data, self._at):
+            self.event = find_event(subject.capture, self._at)  # heaps may peak later
+        self._show()
+        self._actions.begin(subject)
+        with self._telling():
+            self._strip.offer({title: not tab.lacks for title, tab in self._tabs.items()})
+        if subject.diff is not None:
+            self._sides.text = (
+                f"From {subject.diff.attrs['before']} to {subject.diff.attrs['after']}"
+            )
+        self._first = self._first or self.tabs[0]
+
+    def _tab_clicked(self, _: Any) -> None:
+        if not self._is_telling:
+            self.tab = self._strip.title
+
+    def _open(self) -> None:
+        """Build the view of the open tab if there is none, and bring it up to date."""
+        self._lay_out()
+        if not self.tab:
+            self.tab = self._first or ""
+            return
+        title, tab = self.tab, self._tabs[self.tab]
+        with self._telling():
+            self._strip.title = title
+        if tab.is_of_one_moment and self._made_at.get(title, self.event) != self.event:
+            self._drop(title)
+        if title not in self._made_at:
+            self._build(title, tab)
+        view = self._views.get(title)
+        self._tell(*tab.shares)
+        self._save.disabled = self._mask.disabled = view is None or not can_report(view)
+        shown = " ".join(w.text for w in with_parts([view]) if isinstance(w, Paragraph))
+        self._set_note(*(n for n in self._subject.notices() if n not in f"{self.verdict} {shown}"))
+
+    def _build(self, title: str, tab: Tab) -> None:
+        content: Any = None
+        lacks = tab.lacks
+        if not lacks:
+            try:
+                with self._working(f"Opening {title}"), self._subject.listening():
+                    content = self._views[title] = tab.make(self.event)
+            except InputError as error:
+                lacks = str(error)
+        if content is None:
+            content = Paragraph(_LACKING)
+            content.text = lacks
+        else:
+            self._adopt(title, content)
+        takes_a_file = title == "Diff" and self._subject.kind == "capture"
+        self._strip.fill(title, [self._second, content] if takes_a_file else [content])
+        self._made_at[title] = self.event
+
+    def _adopt(self, title: str, view: Any) -> None:
+        for name in filter(view.has_trait, self._tabs[title].shares):
+            view.observe(partial(self._heard, title), name)
+            if getattr(self, name) is None:  # the first view knows where it is best to start
+                self._heard(title, traitlets.Bunch(name=name, new=getattr(view, name)))
+        view._verdict.observe(lambda _: self._hide_echo(view), "text")
+        self._hide_echo(view)
+
+    def _hide_echo(self, view: View) -> None:
+        is_echo = view.verdict in self.verdict
+        (view._verdict.add_class if is_echo else view._verdict.remove_class)("dx12lab-said")
+
+    def _drop(self, title: str) -> None:
+        self._views.pop(title, None)
+        self._made_at.pop(title, None)
+        close_all(each for each in self._strip.fill(title, []) if each is not self._second)
+
+    @contextmanager
+    def _telling(self) -> Iterator[None]:
+        """What changes meanwhile is an echo of the workbench's own doing."""
+        was_telling, self._is_telling = self._is_telling, True
+        try:
+            yield
+        finally:
+            self._is_telling = was_telling
+
+    def _changed(self, change: Any) -> None:
+        if self._is_telling or self.tab not in self._made_at:
+            return
+        if change.name == "event" and self._tabs[self.tab].is_of_one_moment:
+            self._open()
+        self._tell(change.name)
+
+    def _tell(self, *names: str) -> None:
+        """Only the view on show is told, so that the hidden ones cost nothing."""
+        if (view := self._views.get(self.tab)) is None:
+            return
+        tab = self._tabs[self.tab]
+        with self._telling(), view._updating():
+            # The moment is last, since a view may move to where its selection is.
+            for name in sorted(set(names) & set(tab.shares), key="event".__eq__):
+                value = getattr(self, name)
+                if name == "selection" and tab.is_of_diff:
+                    value = self._subject.rows_in_diff(value)
+                if view.has_trait(name) and value is not None:
+                    setattr(view, name, value)
+        if names == ("selection",) and "event" in tab.shares and view.has_trait("event"):
+            self._heard(self.tab, traitlets.Bunch(name="event", new=view.event))
+
+    def _heard(self, title: str, change: Any) -> None:
+        value = change.new
+        if self._is_telling or (change.name == "texture" and value < 0):
+            return
+        if change.name == "selection" and self._tabs[title].is_of_diff:
+            value = self._subject.ids_in_capture(value)
+        with self._telling():
+            setattr(self, change.name, value)
+        if title != self.tab:
+            self._tell(change.name)
+
+    def _take(self, action: Action) -> None:
+        shared = {name: to for name, to in action.settings.items() if self.has_trait(name)}
+        with self._telling():
+            for name, value in shared.items():
+                setattr(self, name, value)
+        self.tab = action.tab
+        if (view := self.view) is not None:
+            for name in action.settings.keys() - shared.keys():
+                setattr(view, name, action.settings[name])
+
+    def _show_selection(self) -> None:
+        self._selected.text = _selection_in_words(self._subject.data, self.selection)
+        set_visible(self._clear, self._selected.text)
+
+    def _compare_upload(self, side: str, files: Any) -> None:
+        self.compare(**{side: files})
+
+    def _report(self) -> bytes:
+        if (view := self.view) is None or not can_report(view):
+            raise InputError(f"The tab {self.tab} has no report", remedy="Open another.")
+        with self._working("Writing the report"):
+            return report_of(view, mask_names=self.mask_names).encode(errors="replace")
+
+    def _download(self) -> None:
+        """Made at the click, so that there is no link to go stale."""
+        stem = "" if self.mask_names else Path(self._subject.name).name.partition(".")[0]
+        name = f"{stem or 'dx12lab'}-{self.tab.lower().replace(' ', '-')}.html"
+        self._browser.save(name, self._report())
+
+
+def can_report(view: Any) -> bool:
+    return hasattr(view, "capture")
+
+
+def report_of(view: Any, *, mask_names: bool) -> str:
+    return report_html(view.capture, mask_names=mask_names, at=view.event)
+
+
+def _second_file(before: Any, after: Any) -> tuple[Any, str]:
+    if (before is None) == (after is None):
+        raise InputError("A diff takes one more file", remedy="Give either before or after.")
+    return (after, "after") if before is None else (before, "before")
+
+
+def _selection_in_words(data: Any, ids: list[int]) -> str:
+    if not ids or not isinstance(data, xr.Dataset) or "resource_size" not in data:
+        return ""
+    rows = np.unique(positions(data, "resource", ids))
+    if not len(rows := rows[rows >= 0]):
+        return ""
+    sizes, name = column(data, "resource_size")[rows], column(data, "resource_name")[rows[0]]
+    what = counted(len(rows), "resource") if len(rows) > 1 else name or UNNAMED
+    return f"Selected: {what}" + (f", {format_bytes(sizes.sum())}" if sizes.min() >= 0 else "")

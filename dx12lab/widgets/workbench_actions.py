@@ -1,0 +1,160 @@
+"""The best next actions for a workbench's data. Each leads to the tab that shows it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+import dx12lab
+from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.findings import broken_rules
+from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.snapshot import find_event
+from dx12lab.model.rows import column, is_list, is_recorded, records
+from dx12lab.widgets.workbench_subject import Subject
+
+FAULT, GROWTH, SAVING, LOOK = range(4)
+_LEAST_SHARE = 0.01  # of video memory; a smaller saving is nobody's next action
+# Pricing more than this takes long enough to make the sliders lag meanwhile.
+_MOST_PRICED = 100_000
+
+
+class Action(NamedTuple):
+    """`settings` are traits of the workbench where it has them, and otherwise of the view."""
+
+    rank: int
+    title: str
+    text: str
+    tab: str
+    settings: dict[str, Any]
+
+
+def quick_actions(subject: Subject) -> list[Action]:
+    """Those that compile nothing."""
+    actions = [] if subject.diff is None else [*_growth(subject.diff)]
+    if subject.kind == "capture":
+        actions += [*_broken_rules(subject.capture), *_idle(subject), *_largest(subject)]
+        if subject.capture.sizes["resource"] > _MOST_PRICED:
+            text = "With this many resources, pricing the ways to save memory takes a while."
+            actions.append(Action(SAVING, "See what can be saved", text, "Advice", {}))
+    elif subject.kind == "advice":
+        actions += [
+            each._replace(tab="Tables", settings={"table": "change"})
+            for each in _savings(subject.data)
+        ]
+    elif subject.kind in ("feedback", "scene"):
+        text = "Stream these frames, and set the pool's size, the bandwidth and the latency."
+        actions.append(Action(LOOK, "Size the tile pool", text, "Streaming", {}))
+    return actions
+
+
+def searches(subject: Subject, tabs: list[str]) -> dict[str, Callable[[], Iterator[Action]]]:
+    """The analyses that may take long, by what they do, for the `tabs` that fit."""
+    if subject.kind == "scene":
+        return {"Auditing the textures": partial(_oversized, subject)}
+    if subject.kind != "capture":
+        return {}
+    capture = subject.capture
+    found: dict[str, Callable[[], Iterator[Action]]] = {}
+    # A simulation's own moves and overlaps are no faults of the program.
+    is_made = capture.attrs.get("made_by") in ("defragment", "pack")
+    if "History" in tabs and not is_made:
+        found["Looking for leaks"] = partial(_leaks, subject)
+    if "Aliasing" in tabs and not is_made:
+        found["Checking the aliasing"] = partial(_hazards, capture)
+    if 0 < capture.sizes["resource"] <= _MOST_PRICED and not is_made:
+        found["Pricing ways to save memory"] = lambda: _savings(
+            dx12lab.advise(capture, budget=subject.budget)
+        )
+    return found
+
+
+def _broken_rules(capture: xr.Dataset) -> Iterator[Action]:
+    broken = broken_rules(capture)
+    if count := len(broken["id"]):
+        text = f"At {describe_event(capture, broken['event'][0])}: {broken['message'][0]}"
+        title = f"Fix {counted(count, 'broken rule')}"
+        yield Action(FAULT, title, text, "Tables", {"table": "finding", "search": ""})
+
+
+def _hazards(capture: xr.Dataset) -> Iterator[Action]:
+    result = dx12lab.aliasing(capture)
+    if count := result.sizes["hazard"]:
+        title, text = counted(count, "aliasing hazard"), column(result, "hazard_message")[0]
+        yield Action(FAULT, f"Fix {title}", text, "Aliasing", {"hazard": 0})
+
+
+def _leaks(subject: Subject) -> Iterator[Action]:
+    found = dx12lab.lifetimes(subject.capture, **subject.by)
+    if found["leaked_bytes"] > 0:
+        text = found.attrs["verdict"].partition(" The checkpoints are")[0]
+        leaked = column(found, "survivor")[column(found, "survivor_leaked")]
+        settings = {"event": int(column(found, "cycle_event")[-1]), "selection": leaked.tolist()}
+        title = "Stop a leak" if is_recorded(subject.capture, "after") else "Check a possible leak"
+        yield Action(FAULT, title, text, "History", settings)
+
+
+def _savings(advice: xr.Dataset) -> Iterator[Action]:
+    """The largest that costs no quality, and the largest of the rest."""
+    least = max(int(advice["video_bytes"]) * _LEAST_SHARE, 1)
+    rows = records(advice, "action")
+    worthy = [row for row in rows if row["saved_bytes"] >= least]
+    worthy.sort(key=lambda row: -row["saved_bytes"])
+    lossless = [row for row in worthy if row["lossless"]][:1]
+    for row in [*lossless, *(row for row in worthy if row not in lossless)][:2]:
+        about = "" if row["accuracy"] == "exact" else "about "
+        title = f"Save {about}{format_bytes(row['saved_bytes'])}"
+        title += "" if row["lossless"] else ", at some quality"
+        above = rows.index(row)
+        text = row["advice"] + f" Priced after {counted(above, 'other action')}." * (above > 0)
+        yield Action(SAVING, title, text, "Advice", {"action": row["kind"]})
+
+
+def _growth(diff: xr.Dataset) -> Iterator[Action]:
+    if diff.sizes["owner"] and (growth := column(diff, "owner_growth")).max() > 0:
+        name = column(diff, "owner_name")[growth.argmax()]
+        title = f"See what grew: {name}"
+        yield Action(GROWTH, title, diff.attrs["verdict"], "Diff", {"owner": name})
+
+
+def _idle(subject: Subject) -> Iterator[Action]:
+    capture, rows = subject.capture, records(subject.totals, "segment")
+    if is_list(capture) or not is_recorded(capture, "map") or not rows:
+        return
+    row = max(rows, key=lambda row: row["idle_bytes"])
+    if row["idle_bytes"] > row["heap_bytes"] / 10:
+        share = row["idle_bytes"] / row["heap_bytes"]
+        where = segment_title(row["name"], row["kind"])
+        text = f"{where}: {share:.0%} of the heaps' bytes hold nothing{_at_the_peak(capture)}."
+        settings = {"event": find_event(capture, "peak"), "sort_by": "free"}
+        title = f"Find {format_bytes(row['idle_bytes'])} of idle space"
+        yield Action(LOOK, title, text, "Heap map", settings)
+
+
+def _largest(subject: Subject) -> Iterator[Action]:
+    capture, state = subject.capture, subject.peak
+    size = column(state, "resource_size") * ~column(state, "resource_reserved")
+    if state.sizes["placement"]:
+        size = size * np.isin(column(state, "resource"), column(state, "placement_resource"))
+    if size.max(initial=0) > 0:
+        name = column(state, "resource_name")[size.argmax()] or "An unnamed resource"
+        text = f"{name} takes {format_bytes(size.max())}{_at_the_peak(capture)}."
+        chosen = [int(column(state, "resource")[size.argmax()])]
+        settings = {"event": find_event(capture, "peak"), "selection": chosen}
+        tab = "Resources" if is_list(capture) else "Heap map"
+        yield Action(LOOK, "See the largest resource", text, tab, settings)
+
+
+def _at_the_peak(capture: xr.Dataset) -> str:
+    return " at the peak" if capture.sizes["event"] > 1 else ""
+
+
+def _oversized(subject: Subject) -> Iterator[Action]:
+    audit = subject.audit()
+    saved = column(audit, "texture_saved_bytes").clip(0)
+    title = "Shrink oversized textures" if saved.any() else "See what each texture needs"
+    settings = {"texture": int(column(audit, "texture")[saved.argmax()])} if saved.any() else {}
+    yield Action(SAVING, title, audit.attrs["verdict"], "Textures", settings)
