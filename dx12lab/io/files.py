@@ -14,10 +14,10 @@ from pathlib import Path
 
 from dx12lab._errors import InputError
 
-_REPORT = "a dx12lab report"
+REPORT = "a dx12lab report"
 # How each kind of file starts, and what tells ours from another program's.
 _KINDS = {
-    _REPORT: (b"<!doctype html>", b">Made with dx12lab.<"),
+    REPORT: (b"<!doctype html>", b">Made with dx12lab.<"),
     "a netCDF file of dx12lab's": (b"\x89HDF\r\n\x1a\n", b"dx12lab_kind"),
     "a copy of dx12lab_log.h": (b"// dx12lab_log.h", b"DX12LAB_LOG_H"),
     "an event log": (b'{"dx12lab_log"', b"dx12lab_log"),
@@ -50,15 +50,31 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        raise InputError(
-            f"It cannot be written ({error.strerror or error})",
-            source=os.fspath(path),
-            remedy="Check that the folder exists, is writable and has room, and that no other "
-            "program has the file open. An older file of this name is unchanged.",
-        ) from None
+        raise _unwritable(path, error) from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _unwritable(path: str | os.PathLike[str], error: OSError) -> InputError:
+    return InputError(
+        f"It cannot be written ({error.strerror or error})",
+        source=os.fspath(path),
+        remedy="Check that the folder exists, is writable and has room, and that no other "
+        "program has the file open. An older file of this name is unchanged.",
+    )
+
+
+def check_before_work(path: str | os.PathLike[str], kind: str) -> None:
+    """As `check_replaceable`, and that its folder takes new files, so that no long run is lost."""
+    check_replaceable(path, kind)
+    if not is_null_device(path):
+        probe = as_path(path).resolve().with_name(f".{secrets.token_hex(8)}.tmp")
+        try:
+            probe.touch(exist_ok=False)
+            probe.unlink()
+        except OSError as error:
+            raise _unwritable(path, error) from None
 
 
 def check_replaceable(path: str | os.PathLike[str], kind: str) -> None:
@@ -82,7 +98,7 @@ def check_spared(output: str | os.PathLike[str], source: str) -> None:
         return
     sources = [as_path(each) for each in matches(source)]
     # A report is never read, so one may be kept beside its dumps.
-    if is_folder(sources[0]) and _kind_of_file(target) != _REPORT:
+    if is_folder(sources[0]) and _kind_of_file(target) != REPORT:
         sources = visible_entries(sources[0])
     for each in sources:
         with suppress(OSError):  # which the reader will explain
