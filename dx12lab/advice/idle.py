@@ -9,18 +9,38 @@ import xarray as xr
 
 from dx12lab._units import MAX_BYTES, MIB, counted, format_bytes, listed
 from dx12lab.advice.memory import Memory
-from dx12lab.advice.placing import MOST_VISITS, Proposal, lowered, modelled_level, pool_heaps
-from dx12lab.allocators.settings import Pool
-from dx12lab.defrag.spaces import Space, survey
+from dx12lab.advice.placing import (
+    MOST_VISITS,
+    Proposal,
+    lowered,
+    modelled_level,
+    pool_heaps,
+    sure_requests,
+)
+from dx12lab.allocators.settings import BLOCK_SIZE, Pool
+from dx12lab.defrag.play_clock import Clock, Policy, can_play
+from dx12lab.defrag.play_verdict import pace
+from dx12lab.defrag.spaces import Space, never_moved, survey
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.model.capture_schema import CAPTURE
-from dx12lab.model.rows import Integers, column, is_list, is_recorded, positions, take
+from dx12lab.model.rows import (
+    Integers,
+    column,
+    is_list,
+    is_recorded,
+    positions,
+    running_total,
+    take,
+)
 
 _BLOCK_SIZES = tuple(size * MIB for size in (256, 128, 64, 32, 16))
 _WORTH_TRYING = 100  # another block size, if more than one part in this many is idle
 # The search for a plan takes many seconds for more resources than this.
 _MOST_PLANNED = 10_000
 _FOR_PLACES = "Record every heap and what lies in it, as a detailed dump or an event log does."
+_FOR_PLAY = "Record frames and lifetimes, as an event log does, to price it during play."
+_TOO_LARGE_TO_PLAY = "A pool is too large to price during play quickly: use replay with defragment."
+_POLICY = Policy("compact", 16 * MIB, 2)
 
 
 class _Release(NamedTuple):
@@ -29,14 +49,71 @@ class _Release(NamedTuple):
 
 
 def defragment(memory: Memory) -> Proposal:
-    """Planned at the peak. At other moments of a history it is taken to release as much, but
-    never to leave less idle than it did then."""
+    """During play, where frames and lifetimes are recorded; else for one moment."""
     if needs := _needs(memory):
         return Proposal(needs=needs)
-    capture, peak = memory.capture, memory.peak
-    pool_of_item = take(memory.heaps["pool"], memory.items["heap"])
     if not (memory.heaps["pool"] >= 0).any():
         return Proposal()
+    if can_play(memory.capture):
+        return _during_play(memory) or _at_the_peak(memory, _TOO_LARGE_TO_PLAY)
+    return _at_the_peak(memory, _FOR_PLAY if memory.events > 1 else "")
+
+
+def _during_play(memory: Memory) -> Proposal | None:
+    """As `replay` does it with "compact"; None if that would take too long."""
+    from dx12lab.allocators.pools import pool_records, unlimited_segments
+    from dx12lab.defrag.play_frames import play
+
+    # A pool of one heap has none to give back.
+    heaps = memory.heaps["pool"][(memory.heaps["size"] == 0) & (memory.heaps["pool"] >= 0)]
+    chosen = np.flatnonzero(np.bincount(heaps) > 1)
+    items, uses = memory.items, [memory.pools[index] for index in chosen]
+    rows = np.flatnonzero(np.isin(items["pool"], chosen) & memory.live & (items["size"] > 0))
+    if not uses:
+        return Proposal()
+    pools = [
+        replace(use.pool, max_blocks=-1)
+        if use.is_library
+        else replace(use.pool, block_size=BLOCK_SIZE, fixed_size=False, custom=False, max_blocks=-1)
+        for use in uses
+    ]
+    pool = np.searchsorted(chosen, items["pool"][rows])
+    blocks = [int(use.level.max()) // p.block_size for use, p in zip(uses, pools, strict=True)]
+    if np.array(blocks)[pool].sum() > MOST_VISITS // 8:
+        return None
+    asked = (items[name][rows] for name in ("size", "alignment", "start", "stop"))
+    requests, clock = sure_requests(pools, pool, *asked), Clock(memory.capture)
+    resource = items["resource"][rows]
+    fixed = (memory.resources["kept"] | never_moved(memory.capture))[resource]
+    taken = np.array([_POLICY.takes(each) for each in pools])
+    records = pool_records(pools, 0), unlimited_segments()
+    run = play(requests, *records, clock, _POLICY, taken, fixed)
+
+    made, ticks = run.state.heaps[: run.state.counts[1]], clock.tick(np.arange(memory.events))
+    start, stop = np.searchsorted(ticks, made["start"]), np.searchsorted(ticks, made["stop"])
+    stop[made["stop"] < 0] = memory.events
+    after = list(memory.pools)
+    for at in np.flatnonzero(taken).tolist():
+        level = running_total(start, stop, made["size"] * (made["pool"] == at), memory.events)
+        after[chosen[at]] = uses[at]._replace(level=level)
+    touched = np.unique(resource[run.moves["item"]])
+    advice = "Make heaps smaller, fill the fullest first, and release each as soon as it is empty."
+    cost = "It needs an allocator of your own, and creates heaps more often."
+    if len(touched):
+        advice = (
+            f'Defragment during play with "compact" ({pace(_POLICY)}), which makes heaps smaller '
+            f"and moves {counted(len(touched), 'resource')}."
+        )
+        copied = format_bytes(int(requests.size[run.moves["item"]].sum()) // clock.played)
+        cost += f" It copies {copied} a frame, and what moves needs new descriptors."
+    return Proposal(replace(memory, pools=tuple(after)), touched, advice, cost)
+
+
+def _at_the_peak(memory: Memory, needs: str) -> Proposal:
+    """At other moments of a history it is taken to release as much, but never to leave less idle
+    than it did then."""
+    capture, peak = memory.capture, memory.peak
+    pool_of_item = take(memory.heaps["pool"], memory.items["heap"])
     state = _state_at(memory, peak)
     stays = memory.resources["kept"] | column(capture, "resource_pinned")
     owner = positions(capture, "resource", column(state, "resource"))
@@ -69,8 +146,8 @@ def defragment(memory: Memory) -> Proposal:
     if not len(touched):
         advice, cost = "Release the heaps that are empty at the peak.", "They take time to create."
     if memory.events > 1:
-        cost += " It is planned for the peak, and must run during play to hold."
-    return Proposal(replace(memory, pools=tuple(pools)), touched, advice, cost, exact=exact)
+        cost += " It is planned for one moment, and may save less during play."
+    return Proposal(replace(memory, pools=tuple(pools)), touched, advice, cost, needs, exact)
 
 
 def _planned(spaces: list[Space], rows: list[int]) -> Iterator[_Release]:

@@ -115,14 +115,27 @@ def pool_heaps(
     *,
     spare: bool = False,
 ) -> Columns:
-    """`heaps_of_pool` for requests that cannot fail: a large one gets a heap of its own."""
+    """`heaps_of_pool` for `sure_requests`."""
     from dx12lab.allocators.simulate import heaps_of_pool
 
-    alone = size > (pool.block_size if pool.custom else pool.block_size // 2)
-    mode = ((MAY_PLACE | MAY_GROW) + (MAY_COMMIT | PREFERS_COMMIT) * alone).astype(np.int8)
-    alignment = np.maximum(alignment, pool.min_alignment)
-    requests = RequestArrays(size, alignment, start, stop, 0 * size, mode, 0 * mode)
+    requests = sure_requests([pool], 0 * size, size, alignment, start, stop)
     return heaps_of_pool(requests, replace(pool, max_blocks=-1), events, spare=spare)
+
+
+def sure_requests(
+    pools: list[Pool],
+    pool: Integers,
+    size: Integers,
+    alignment: Integers,
+    start: Integers,
+    stop: Integers,
+) -> RequestArrays:
+    """Requests that cannot fail in pools of unlimited blocks: a large one is committed."""
+    largest = np.array([each.block_size if each.custom else each.block_size // 2 for each in pools])
+    alone = size > largest[pool]
+    mode = ((MAY_PLACE | MAY_GROW) + (MAY_COMMIT | PREFERS_COMMIT) * alone).astype(np.int8)
+    alignment = np.maximum(alignment, np.array([each.min_alignment for each in pools])[pool])
+    return RequestArrays(size, alignment, start, stop, pool, mode, 0 * mode)
 
 
 def lowered(use: PoolUse, was: Integers, now: Integers, most: int) -> Integers:

@@ -50,6 +50,11 @@ def pool_records(pools: list[Pool], segment: Any, *, virtual: bool = False) -> A
     return records
 
 
+def unlimited_segments() -> Any:
+    """One segment, without a budget."""
+    return np.array([(UNLIMITED, 0)], SEGMENT)
+
+
 def new_allocator(pools: Any, segments: Any, allocations: int, slots: int) -> Allocator:
     """An allocator without blocks, for `allocations` requests and `slots` blocks at a time."""
     return Allocator(

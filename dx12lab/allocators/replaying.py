@@ -31,6 +31,7 @@ from dx12lab.allocators.requests import (
 from dx12lab.allocators.settings import Pool, Settings
 from dx12lab.heaps.moments import moment_sentence
 from dx12lab.model.allocator_schema import ALGORITHMS
+from dx12lab.model.capture_schema import CAPTURE
 from dx12lab.model.checking import select
 from dx12lab.model.deriving import derived_capture
 from dx12lab.model.notices import Notice, notice_attrs, notices_of, result_attrs
@@ -53,6 +54,7 @@ class Replay:
         self, capture: xr.Dataset, allocator: str, strategy: str, settings: Settings
     ) -> None:
         self.source, self.settings = capture, settings
+        capture = _as_asked(capture)
         self._allocator, self._strategy = allocator, strategy
         self._is_virtual = allocator != "d3d12ma"
         is_served = needs_memory(capture) & (column(capture, "resource_size") > 0)
@@ -123,6 +125,15 @@ class Replay:
     @property
     def is_exact(self) -> bool:
         return not self._doubts and not self._guessed and _is_whole_history(self.served)
+
+
+def _as_asked(capture: xr.Dataset) -> xr.Dataset:
+    """With the program's own lifetimes, where an earlier replay's moves made some longer."""
+    if "resource_freed" not in capture:
+        return capture
+    start, freed, stop = (column(capture, f"resource_{n}") for n in ("start", "freed", "stop"))
+    stop = CAPTURE.variable("resource_stop", np.where(freed > start, freed, stop))
+    return capture.drop_vars("resource_freed").assign(resource_stop=stop)
 
 
 def verdict_attrs(

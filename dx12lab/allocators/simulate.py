@@ -92,11 +92,11 @@ def replayed_tables(
 def heaps_of_pool(requests: RequestArrays, pool: Pool, events: int, *, spare: bool) -> Columns:
     """The `size`, `start` and `stop` of the heaps that one pool makes, and how far each is `used`.
 
-    Without `spare`, an empty block goes at once, as it does over budget.
+    Without `spare`, an empty block goes at once.
     """
-    segments = np.zeros(1, SEGMENT)
-    segments["budget"] = UNLIMITED if spare else 0
-    state, answers = serve(requests, block_lists.pool_records([pool], 0), segments, events)
+    records = block_lists.pool_records([pool], 0)
+    records["no_spare"] = not spare
+    state, answers = serve(requests, records, block_lists.unlimited_segments(), events)
     heaps = state.heaps[: state.counts[1]]
     used = np.zeros(len(heaps), np.int64)
     np.maximum.at(used, answers.heap, answers.offset + requests.size)

@@ -58,6 +58,8 @@ def defragment(
     and `ended` cover all segments. The table `rebind` lists the resources whose descriptors need
     rebuilding, `obstacle` those that cannot move, and `blocker` why idle bytes remain.
 
+    What one moment gives back is no saving of the peak. For that, use `replay` with `defragment`.
+
     `ended` is "lower_bound", "target", "room", "no_room", "limit", or "settled" if nothing more
     was found to move. A target counts heaps that are empty already. A run of a reserved resource's
     tiles moves whole; moving single tiles could reach `byte_bound_bytes`.

@@ -198,7 +198,7 @@ def _tables(
     frames[renumbered[:-1]] = column(served, "event_frame")
     tables |= {
         "event": {"id": np.arange(events), "frame": frames},
-        "resource": {"start": start, "stop": stop},
+        "resource": {"start": start, "stop": stop, "freed": np.where(freed < stop, freed, -1)},
         "placement": placement,
         "frame": frame | {"last_event": np.searchsorted(ticks, clock.last_ticks, "right") - 1},
     }

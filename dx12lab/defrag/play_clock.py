@@ -7,6 +7,7 @@ import xarray as xr
 
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
+from dx12lab._units import GIB
 from dx12lab.allocators.settings import UNLIMITED, Pool
 from dx12lab.defrag.spaces import CPU_TYPES
 from dx12lab.model.rows import Integers, column, is_list, is_recorded
@@ -15,6 +16,7 @@ STRATEGIES = ("compact", "fast", "balanced", "full")
 #: After each frame: the end of an earlier pass, a new pass, and its end if it does not wait.
 STEPS = 3
 MOST_FRAMES_IN_FLIGHT = 1000
+COPY_BANDWIDTH = 100 * GIB
 _RECORD = "Record the program with `dx12lab record`"
 
 
@@ -25,7 +27,7 @@ class Policy:
     strategy: str
     max_bytes_per_pass: int | None
     frames_in_flight: int
-    copy_bandwidth: int
+    copy_bandwidth: int = COPY_BANDWIDTH
     defragment_custom_pools: bool = False
 
     def takes(self, pool: Pool) -> bool:

@@ -77,7 +77,7 @@ def _peak(result: xr.Dataset, policy: Policy) -> list[str]:
         sentences.append("Defragmenting makes the peak worse here.")
     if 0 < abs(before - after) <= figures["largest_heap_bytes"]:
         what = "gain" if after < before else "loss"
-        sentences.append(f"The {what} is within {heap}, which chance alone can move a peak by.")
+        sentences.append(f"The {what} is within {heap}, and a peak moves that much by chance.")
     uncopied = figures["uncopied_peak_video_bytes"]
     if 0 <= uncopied < before and after < before:
         share = "all of that" if uncopied <= after else f"{format_bytes(before - uncopied)} of that"

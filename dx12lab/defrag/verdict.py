@@ -79,6 +79,10 @@ def _outcome(plan: xr.Dataset) -> str:
         sentences.append("It gave up on resources larger than max_bytes_per_pass.")
     others = [row for row in segments if row["idle_bytes"] and not row["targeted"]]
     sentences += [_segment(plan, row, named) for row in others]
+    if any(row["released_bytes"] for row in segments):
+        sentences.append(
+            "That is at this one moment: the peak during play may fall less, or not at all."
+        )
     return " ".join(sentences)
 
 

@@ -35,6 +35,7 @@ def _heaps() -> None:
     dx12lab.defragment(state, strategy="balanced")
     dx12lab.defragment(state, room_for="48 MiB")
     dx12lab.replay(frame, allocator="linear")
+    dx12lab.replay(dx12lab.example("level_loads"), defragment="compact")
     dx12lab.advise(dx12lab.example("over_budget"))
 
 

@@ -130,6 +130,9 @@ _RESOURCE = Table(
         byte_count("payload", "Bytes that were asked for; the rest of its size is padding"),
         byte_count("alignment", "Alignment that its offset needs"),
         *_LIFETIME,
+        event_number(
+            "freed", "In a replay, when it was freed, if a move kept it alive longer", optional=True
+        ),
         bits("flags", "D3D12_RESOURCE_FLAGS", RESOURCE_FLAGS),
         boolean("pinned", "It must not be moved"),
         boolean("reserved", "It is a reserved (tiled) resource"),

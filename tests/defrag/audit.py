@@ -2,7 +2,10 @@
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
+from itertools import pairwise
 from types import SimpleNamespace
+
+import numpy as np
 
 import dx12lab
 from dx12lab.model.rows import records
@@ -135,3 +138,44 @@ def check_figures(plan, heaps, placements):
     assert plan.passes == len({move.start for move in moves})
     assert plan.byte_bound_bytes <= plan.lower_bound_bytes <= plan.final_heap_bytes
     assert set(plan["rebind_resource"].values) == {move.resource for move in moves}
+
+
+def audit_play(source, result, *, max_bytes=None, lag=2, stays=()):
+    """Fail unless a game that makes the requests of `source` could do what `result` says."""
+    assert dx12lab.validate(result) == []
+    heaps, resources, placements = (rows(result, n) for n in ("heap", "resource", "placement"))
+    frame, asked = ([*each["event_frame"].values.tolist(), None] for each in (result, source))
+    for id_, was in rows(source, "resource").items():
+        if now := resources.get(id_):
+            freed = now.stop if now.freed < 0 else now.freed
+            assert (frame[now.start], frame[freed]) == (asked[was.start], asked[was.stop])
+
+    live, passes = defaultdict(list), defaultdict(list)
+    steps = [(p.stop, False, id_) for id_, p in placements.items()]
+    for _, is_new, id_ in sorted(steps + [(p.start, True, id_) for id_, p in placements.items()]):
+        new = placements[id_]
+        if not is_new:
+            live[new.heap].remove(span(id_, new))
+            continue
+        assert new.offset % max(resources[new.resource].alignment, 1) == 0
+        check_free(live[new.heap], new, has_overlaps=False)
+        insort(live[new.heap], span(id_, new))
+        if old := placements.get(new.source):
+            assert (old.resource, old.size) == (new.resource, new.size)
+            assert old.start < new.start < old.stop <= new.stop
+            assert frame[old.stop] - frame[new.start] == lag
+            assert new.resource not in stays
+            check_heaps(heaps[old.heap], heaps[new.heap], cpu_copies=True)
+            passes[new.start, old.stop].append(new.size)
+    assert all(one[1] < other[0] for one, other in pairwise(sorted(passes)))
+    copied = [sum(sizes) for sizes in passes.values()]
+    assert max_bytes is None or max(copied, default=0) <= max_bytes
+    assert (result.copied_bytes, result.passes) == (sum(copied), len(copied))
+    assert result.copied_bytes == result["frame_copied_bytes"].sum()
+
+    video, segments = np.zeros(result.sizes["event"], int), rows(result, "segment")
+    for heap in heaps.values():
+        video[heap.start : heap.stop] += heap.size * (segments[heap.segment].kind == "video")
+    assert result.peak_video_bytes == video.max() >= result.lower_bound_video_bytes
+    ends = video[result["frame_last_event"].values]
+    assert ends.tolist() == result["frame_video_bytes"].values.tolist()

@@ -75,6 +75,8 @@ class Segment(NamedTuple):
 def placements_by_cycle(capture: xr.Dataset, checkpoints: Integers, owner: Integers) -> Placements:
     """Those that are live at a checkpoint. `owner` is that of each of the Capture's."""
     born, died = _cycles_of(capture, "placement", checkpoints)
+    if "placement_adopted" in capture:  # until then, a resource on the move counts at its source
+        born = np.maximum(born, np.searchsorted(checkpoints, column(capture, "placement_adopted")))
     rows = np.flatnonzero(born < died)
     born, died, size = born[rows], died[rows], column(capture, "placement_size")[rows]
     resource = positions(capture, "resource", column(capture, "placement_resource")[rows])
