@@ -22,11 +22,13 @@ from dx12lab.plots.mips import (
     mip_mapper,
     shape_in_square,
 )
-from dx12lab.plots.theme import BLUE, FADED, GREY, LABEL, fitted
+from dx12lab.plots.theme import BLUE, FADED, GREY, LABEL
 from dx12lab.scene.mesh import Layer, Picture
 
 HEIGHT = 256
-_TILES_WIDTH, _BARS_WIDTH = 440, 254
+_TILES_WIDTH, _BARS_WIDTH = 376, 240
+_CHARACTER = 6.6  # the width of a digit in a label
+MOST_CHARACTERS = 25  # of a texture's name
 _MOST_CELLS = 256  # along a side of an image; beyond it, neighbours are merged
 _MOST_LINES = 32
 _MOST_BARS = 9
@@ -103,7 +105,7 @@ class TilesPlot:
 
     def __init__(self) -> None:
         self.figure = plot = bare_figure(
-            "tiles", "Tiles of 64 KiB that it asks for", _TILES_WIDTH, HEIGHT
+            "tiles", "Tiles of 64 KiB that it asks for, by mip", _TILES_WIDTH, HEIGHT
         )
         plot.x_range.end, plot.y_range.start = _TILES_WIDTH, HEIGHT
         self._grids, self._boxes = _Grids(plot), dict[int, Box]()
@@ -135,12 +137,16 @@ class TilesPlot:
             (box, np.where(wanted[mip], mip, NOT_SAMPLED).astype(np.uint8), chosen[mip])
             for mip, box in self._boxes.items()
         ])  # fmt: skip
-        labels = [f"mip {m}: {wanted[m].sum()}/{wanted[m].size}" for m in self._boxes]
+        labels = [f"{m}: {wanted[m].sum()}/{wanted[m].size}" for m in self._boxes]
+        room = _TILES_WIDTH / len({box[0] for box in boxes.values()})
+        if (len("mip ") + max(map(len, labels), default=0)) * _CHARACTER < room:
+            labels = [f"mip {label}" for label in labels]
         self._tail.data = {"x": [], "y": [], "side": []}
         if tail in boxes:
             x, y, side, _ = boxes[tail]
             self._tail.data = {"x": [x], "y": [y], "side": [side / 4]}
-            labels.append(f"mips {tail}+: {counted(layout.packed_tiles, 'tile')}")
+            label = f"{tail}+: {counted(layout.packed_tiles, 'tile')}"
+            labels.append(f"mips {label}" if (len(label) + 4) * _CHARACTER < room else label)
         lefts, tops = ([box[axis] for box in boxes.values()] for axis in (0, 1))
         self._labels.data = {"x": lefts, "y": tops, "text": labels}
         self._overhang = {mip: _overhang(shown, mip, wanted[mip].shape) for mip in self._boxes}
@@ -157,7 +163,8 @@ class TilesPlot:
 class BytesPlot:
     """The textures that need the most, as bars."""
 
-    def __init__(self) -> None:
+    def __init__(self, labels: list[str]) -> None:
+        self._labels = labels
         self.figure = plot = bare_figure(
             "texture_bytes", "Textures that need most", _BARS_WIDTH, HEIGHT
         )
@@ -177,7 +184,7 @@ class BytesPlot:
         self._listed = order[maps.reported[order]][:_MOST_BARS].tolist()
         needed = maps.needed[self._listed]
         self._set(
-            [fitted(maps.labels[each], 28) for each in self._listed],
+            [self._labels[each] for each in self._listed],
             [format_bytes(each) for each in needed],
             (needed / max(needed.max(initial=0), 1)).tolist(),
             [BLUE if each == chosen else FADED for each in self._listed],
@@ -219,8 +226,12 @@ def _panels(count: int) -> list[Box]:
         )
 
     rows = max((1, 2, 3), key=side)
-    size, places = side(rows), (divmod(each, math.ceil(count / rows)) for each in range(count))
-    return [(x * (size + gap), label + y * (HEIGHT // rows), size, size) for y, x in places]
+    size, columns = side(rows), math.ceil(count / rows)
+    places = (divmod(each, columns) for each in range(count))
+    return [
+        (x * ((_TILES_WIDTH + gap) // columns), label + y * (HEIGHT // rows), size, size)
+        for y, x in places
+    ]
 
 
 def _merged(combine: np.ufunc, cells: NDArray[Any], step: int) -> NDArray[Any]:

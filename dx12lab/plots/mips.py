@@ -25,6 +25,7 @@ UNSAMPLED = "#80808026"
 LIT, LIT_EDGE = "#ffffff", "#111111"
 _BORDER, _TITLE = 5, 28
 _THINNEST = 1 / 8
+_NARROWEST = 270  # pixels, for a picture's title
 _LAST = len(MIP_COLOURS) - 1
 _PALETTE = [part for m in range(256) for part in ImageColor.getrgb(MIP_COLOURS[min(m, _LAST)])]
 
@@ -94,27 +95,32 @@ def bare_figure(name: str, title: str, width: int, height: int) -> Any:
         x_range=models.Range1d(start=0, end=1),
         y_range=models.Range1d(start=1, end=0),
     )
-    _resize(plot, width, height)
+    plot.update(frame_width=width, frame_height=height)
+    plot.update(width=width + 2 * _BORDER, height=height + _BORDER + _TITLE)
     plot.axis.visible = plot.grid.visible = False
     return plot
 
 
-def _resize(plot: Any, width: int, height: int) -> None:
-    plot.update(frame_width=width, frame_height=height)
-    plot.update(width=width + 2 * _BORDER, height=height + _BORDER + _TITLE)
-
-
 def wrapping_row(*plots: Any) -> models.Row:
-    return models.Row(
-        children=list(plots), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}
-    )
+    styles = {"flex-wrap": "wrap", "container-type": "inline-size"}  # which defines the unit cqw
+    return models.Row(children=list(plots), sizing_mode="stretch_width", styles=styles)
 
 
 class PicturePlot:
-    """A rendered frame, sent as JPEG, with a ring round a chosen pixel."""
+    """A rendered frame, sent as JPEG, with a ring round a chosen pixel.
 
-    def __init__(self, name: str, title: str, width: int, height: int) -> None:
-        self.figure = bare_figure(name, title, width, height)
+    It shrinks from `size` so as to take at most `share` of a `wrapping_row`.
+    """
+
+    def __init__(self, name: str, title: str, size: tuple[int, int], share: float) -> None:
+        self.figure = bare_figure(name, title, *size)
+        self.figure.update(frame_width=None, frame_height=None, sizing_mode="stretch_both")
+        inside = f"min(max({share * 100:g}cqw - {2 * _BORDER + 1}px, {_NARROWEST}px), {size[0]}px)"
+        self.figure.styles = {
+            "flex": "none",
+            "width": f"calc({inside} + {2 * _BORDER}px)",
+            "height": f"calc({inside} * {size[1] / size[0]:.4f} + {_BORDER + _TITLE}px)",
+        }
         self._picture = models.ColumnDataSource({"url": []}, name=f"{name}_picture")
         self._ring = models.ColumnDataSource({"x": [], "y": []}, name=f"{name}_ring")
         self.figure.image_url("url", 0, 0, 1, 1, source=self._picture)
@@ -126,4 +132,3 @@ class PicturePlot:
         """`ring` is a place from (0, 0) to (1, 1)."""
         self._picture.data = {"url": [jpeg_url(picture)]}
         self._ring.data = {"x": [ring[0]], "y": [ring[1]]} if ring else {"x": [], "y": []}
-        _resize(self.figure, picture.shape[1], picture.shape[0])

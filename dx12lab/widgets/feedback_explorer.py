@@ -2,8 +2,12 @@
 
 import math
 import os
+from bisect import bisect
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import ipywidgets
 import numpy as np
 import traitlets
 import xarray as xr
@@ -14,19 +18,20 @@ from dx12lab.feedback.settings import MODELS, Settings
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.notices import with_doubts
 from dx12lab.model.rows import Mask
-from dx12lab.plots.feedback_frames import FrameSource, Shot
-from dx12lab.plots.feedback_maps import BytesPlot, MinMipPlot, TilesPlot
+from dx12lab.plots.feedback_frames import STORED, FrameSource, Marking, Shot
+from dx12lab.plots.feedback_maps import MOST_CHARACTERS, BytesPlot, MinMipPlot, TilesPlot
 from dx12lab.plots.mips import UNSAMPLED, PicturePlot, lit, mip_legend, tinted, wrapping_row
 from dx12lab.plots.theme import GREY, LegendEntry, fitted
 from dx12lab.scene.scene import Scene, layers_of
 from dx12lab.widgets.base import SAMPLER, SamplingView
 from dx12lab.widgets.controls import Ids
 
-_PICTURE = (480, 270)
 _TITLES = {"frame": "The frame", "frame_mips": "The finest mip that each pixel reads"}
 _RESOLUTIONS = (360, 540, 720, 1080, 1440, 2160)
 _REGIONS = (0, 16, 32, 64, 128, 256, 512, 1024)
 _DISTANCES = [float(f"{2 ** (step / 4):.2g}") for step in range(-16, 17)]
+_SHARES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
+_LARGEST = -1  # a texture: the one that needs the most in each frame
 _CAMERA = ("frame", "turn", "tilt", "distance")
 _SETTINGS = (*SAMPLER, "resolution", "model")
 _LEGEND = (LegendEntry("not asked for", UNSAMPLED), LegendEntry("packed tail", GREY))
@@ -39,15 +44,18 @@ class FeedbackExplorer(SamplingView):
 
     Args:
         data: A Scene; the name of a built-in one; a Feedback; or the path of a model or a
-            Feedback. Feedback of a built-in scene opens with it; any other shows its maps alone.
+            Feedback. By default `scene`, or else "town".
+        scene: The Scene that a Feedback is of. A built-in one is found by itself. Without one,
+            the maps are shown alone.
         frame: The number of the frame to open; by default, the first. A number that the
             feedback skips shows the frame before it.
         texture: An id or a name; by default, the texture that needs the most.
 
-    Traits: `frame`, `texture` (an id), `mip` (-1 shows all), and `selection`, a list of region
-    ids. With a scene, also `filter`, `max_anisotropy`, `bias`, `model`, `resolution` (the rows of
-    the viewport), `region` (0 is a tile), and the camera's `turn`, `tilt` and `distance` from its
-    path.
+    Traits: `frame`, `texture` (an id, or -1 for the neediest of each frame), `mip` (-1 shows
+    all), and `selection`, a list of region ids. With a scene, also the camera's `turn`, `tilt` and
+    `distance` from its path, and these, which start as the Feedback was made: `filter`,
+    `max_anisotropy`, `bias`, `model`, `style`, `share`, `resolution` (the rows of the viewport)
+    and `region` (a side in texels; 0 is a tile, and -1 keeps a Feedback's other shapes).
 
     >>> view = dx12lab.FeedbackExplorer("plane")
     >>> sharp = view.needed_bytes
@@ -64,18 +72,23 @@ class FeedbackExplorer(SamplingView):
     model = traitlets.Enum(MODELS, "spec")
     resolution = traitlets.CInt(1080, min=1)
     region = traitlets.CInt(0)
+    style = traitlets.Unicode("texels")
+    share = traitlets.Float(1, min=0, max=1)
     turn = traitlets.Float(0)
     tilt = traitlets.Float(0)
     distance = traitlets.Float(1, min=1e-3, max=1e3)
 
     def __init__(
         self,
-        data: Scene | xr.Dataset | str | os.PathLike[str] = "town",
+        data: Scene | xr.Dataset | str | os.PathLike[str] | None = None,
         *,
+        scene: Scene | str | os.PathLike[str] | None = None,
         frame: int | None = None,
         texture: int | str | None = None,
     ) -> None:
-        frames = FrameSource(data)
+        if data is None:
+            data, scene = "town" if scene is None else scene, None
+        frames = FrameSource(data, scene)
         frame = frames.numbers[0] if frame is None else frame
         frames.place(frame)
         texture_id = frames.ids[0 if texture is None else frames.position(texture)]
@@ -83,10 +96,9 @@ class FeedbackExplorer(SamplingView):
         self._clicked: tuple[Place, list[int]] | None = None  # and what that pixel selected
         self._lay_out()
         settings = frames.settings
-        rows, model = settings.viewport[1], settings.model
-        super().__init__(
-            settings.sampler, frame=frame, texture=texture_id, resolution=rows, model=model
-        )
+        traits = {"resolution": settings.viewport[1], "model": settings.model}
+        traits |= frames.marking._asdict()
+        super().__init__(settings.sampler, frame=frame, texture=texture_id, **traits)
 
     @property
     def min_mip(self) -> NDArray[np.uint8]:
@@ -100,6 +112,8 @@ class FeedbackExplorer(SamplingView):
 
     @property
     def _position(self) -> int:
+        if self.texture == _LARGEST:
+            return int(self._maps.needed.argmax())
         return self._source.position(self.texture)
 
     @property
@@ -107,52 +121,67 @@ class FeedbackExplorer(SamplingView):
         return self._clicked[0] if self._clicked and self._clicked[1] == self.selection else None
 
     def _lay_out(self) -> None:
-        self._map_plot, self._tiles_plot, self._bytes_plot = MinMipPlot(), TilesPlot(), BytesPlot()
+        self._labels = self._source.labels(partial(fitted, most=MOST_CHARACTERS))
+        self._map_plot, self._tiles_plot = MinMipPlot(), TilesPlot()
+        self._bytes_plot = BytesPlot(self._labels)
         maps: list[Any] = [self._map_plot, self._tiles_plot]
         if len(self._source.ids) > 1:
             maps.append(self._bytes_plot)
         titles = _TITLES if self._source.scene else {}
-        self._pictures = [PicturePlot(*each, *_PICTURE) for each in titles.items()]
+        size = self._source.picture_size
+        self._pictures = [PicturePlot(*each, size, 0.5) for each in titles.items()]
         rows: list[list[Any]] = [self._pictures, maps]
         shown = [wrapping_row(*(plot.figure for plot in row)) for row in rows if row]
         self.figure = column(*shown, sizing_mode="stretch_width")
-        self._mips = range(max(each.mips for each in self._source.textures))
+        self._mips = range(max(each.mips for each in self._source.layout.textures))
 
     def _controls(self) -> list[list[Any]]:
         source = self._source
-        names = [
-            (fitted(each, 28), id_) for each, id_ in zip(source.labels, source.ids, strict=True)
-        ]
         start, end = source.numbers[0], source.numbers[-1]
         step = math.gcd(*(number - start for number in source.numbers)) or 1
         first = [
             *self._player("frame", "Frame", start, end, step=step, interval=100),
-            self._dropdown("texture", "Texture", names),
+            self._texture_control(),
             self._slider("mip", "Mip", [-1, *self._mips], lambda m: "all" if m < 0 else str(m)),
         ]
         if not source.scene:
             return [first]
-        second = [
+        from dx12lab.feedback.marks import STYLES  # which loads numba
+
+        regions = [*_REGIONS, source.marking.region]
+        names = {STORED: "as stored", 0: "tile"}
+        others = [
             self._angle("turn", "Turn", -180, 180),
             self._angle("tilt", "Tilt", -60, 90),
             self._slider("distance", "Distance", _DISTANCES, "×{:g}".format),
             self._slider("resolution", "Resolution", _RESOLUTIONS, "{}p".format),
+            self._slider("region", "Region", regions, lambda side: names.get(side, str(side))),
+            self._slider("share", "Share", _SHARES, lambda share: f"{100 * share:g}%"),
+            *self._sampler_controls(),
+            self._dropdown("model", "Model", MODELS),
+            self._dropdown("style", "Style", dict.fromkeys([*STYLES, self.style]).keys()),
         ]
-        region = self._slider("region", "Region", _REGIONS, lambda side: str(side or "tile"))
-        model = self._dropdown("model", "Model", MODELS)
-        return [first, second, [*self._sampler_controls(), region, model]]
+        return [first, others]
+
+    def _texture_control(self) -> Any:
+        """It is blank while another view has chosen an id that is not here."""
+        ids = [_LARGEST, *self._source.ids]
+        options = zip(["(the neediest)", *self._labels], ids, strict=True)
+        control = ipywidgets.Dropdown(options=list(options), description="Texture")
+        return self._bind("texture", control, via=(lambda id_: id_ if id_ in ids else None, int))
 
     def _show(self) -> None:
         self._legend.show([*mip_legend(self._mips), *_LEGEND])
-        self._make_maps()
+        self._make_frame()
         if self._opens_on_largest:
             self.texture = self._source.ids[int(self._maps.needed.argmax())]
-        self._render()
         self._draw()
 
     def _connect(self) -> None:
-        self._on_traits([*_CAMERA, *_SETTINGS], self._make_maps, self._render, self._draw)
-        self._on_traits("region", self._make_maps, self._select_again)
+        self._on_traits([*_CAMERA, *_SETTINGS], self._forget_pixel, self._make_frame, self._draw)
+        self._on_traits("region", self._make_frame, self._select_again)
+        self._on_traits(["style", "share"], self._make_frame, self._draw)
+        self.observe(self._look_ahead, "frame")
         self._on_traits(["texture", "mip", "selection"], self._draw)
         handlers: dict[Any, Any] = dict.fromkeys(self._pictures, self._pixel_tapped)
         handlers[self._map_plot], handlers[self._tiles_plot] = self._map_tapped, self._tile_tapped
@@ -165,15 +194,26 @@ class FeedbackExplorer(SamplingView):
         viewport = max(1, round(width * self.resolution / height)), self.resolution
         settings = Settings(viewport, self._sampler(), self.model)
         place = self._source.place(self.frame)
-        return Shot(place, settings, self.region or None, self.turn, self.tilt, self.distance)
+        marking = Marking(self.region, self.style, self.share)
+        return Shot(place, settings, marking, self.turn, self.tilt, self.distance)
 
-    def _make_maps(self) -> None:
-        self._maps, self._origin = self._source.maps(self._shot())
+    def _make_frame(self) -> None:
+        with self._working("Drawing the frame"):
+            frame = self._source.frame(self._shot())
+        self._maps, self._origin = frame.maps, frame.origin
+        if frame.view:
+            self._view = frame.view
 
-    def _render(self) -> None:
+    def _look_ahead(self, change: Any) -> None:
+        """Playing and the arrow keys move by one frame, and will most likely do so again."""
+        if not self.error:
+            shot = self._shot()
+            step = shot.frame - (bisect(self._source.numbers, change.old) - 1)
+            if abs(step) == 1:
+                self._source.prepare(replace(shot, frame=shot.frame + step))
+
+    def _forget_pixel(self) -> None:
         self._clicked = None
-        if self._pictures:
-            self._view = self._source.view(self._shot(), _PICTURE)
 
     def _draw(self) -> None:
         maps, position, scene = self._maps, self._position, self._source.scene

@@ -18,7 +18,7 @@ from dx12lab.plots.texels import LEGEND, TexelPlot, view_reach
 from dx12lab.scene.scene import Scene
 from dx12lab.widgets.base import SAMPLER, SamplingView
 
-_PICTURE = (448, 252)
+_PICTURE, _GRID = (448, 252), 252
 _NEAREST, _FARTHEST, _STEEPEST = 0.5, 256, 89
 _DISTANCES = [n * 2.0**octave for octave in range(-4, 5) for n in range(8, 16)] + [_FARTHEST]
 _MODELS = ("spec", "nvidia", "simple")
@@ -70,10 +70,10 @@ class LodExplorer(SamplingView):
         distance = check_number("distance", distance, _NEAREST, _FARTHEST)
         tilt = check_number("tilt", tilt, 0, _STEEPEST)
         self._renderer = Renderer(Scene.builtin("plane"))
-        self._view = PicturePlot("lod_view", "The view, by the finest mip read", *_PICTURE)
-        self._grids = [TexelPlot(name, _PICTURE[1]) for name in ("fine_mip", "coarse_mip")]
+        self._view = PicturePlot("lod_view", "The view, by the finest mip read", _PICTURE, 0.37)
+        self._grids = [TexelPlot(name, _GRID) for name in ("fine_mip", "coarse_mip")]
         self.figure = wrapping_row(self._view.figure, *(each.figure for each in self._grids))
-        self._working = ipywidgets.HTML()
+        self._formulas = ipywidgets.HTML()
         super().__init__(sampler, distance=distance, tilt=tilt)
 
     def _controls(self) -> list[list[Any]]:
@@ -85,7 +85,7 @@ class LodExplorer(SamplingView):
         return [camera, [*self._sampler_controls(), self._dropdown("model", "Model", _MODELS)]]
 
     def _body(self) -> list[Any]:
-        return [self.figure, self._working]
+        return [self.figure, self._formulas]
 
     def _connect(self) -> None:
         self._on_traits(["distance", "tilt", "turn", "pixel", "model", *SAMPLER], self._show)
@@ -95,12 +95,13 @@ class LodExplorer(SamplingView):
         self._legend.show([*mip_legend(range(10)), *LEGEND])
         self._set_note(_NOTE)
         camera, sampler = plane_camera(self.distance, self.tilt, self.turn), self._sampler()
-        view = self._renderer.view(camera, _PICTURE, Settings(FULL_HD, sampler, self.model))
         x, y = self.pixel
         if not (0 <= x < FULL_HD[0] and 0 <= y < FULL_HD[1]):
             raise InputError(f"The pixel {self.pixel} is outside the 1920x1080 view")
         ring = (x + 0.5) / FULL_HD[0], (y + 0.5) / FULL_HD[1]
-        self._view.show(tinted(view.picture, view.samples().mip), ring)
+        with self._working("Drawing the view"):
+            view = self._renderer.view(camera, _PICTURE, Settings(FULL_HD, sampler, self.model))
+            self._view.show(tinted(view.picture, view.samples().mip), ring)
         if (operands := plane_sample(camera, x, y)) is None:
             self._show_miss()
             return
@@ -111,14 +112,14 @@ class LodExplorer(SamplingView):
         if len(sample.reads) == 1:
             self._grids[1].clear("No second mip is read")
         self._set_verdict(verdict(sample))
-        self._working.value = _table(working(sample, sampler, self.model))
+        self._formulas.value = _table(working(sample, sampler, self.model))
 
     def _show_miss(self) -> None:
         self.lod, self.mips = math.nan, []
         for grid in self._grids:
             grid.clear("No mip is read")
         self._set_verdict("The pixel misses the square, so it samples nothing. Click the square.")
-        self._working.value = ""
+        self._formulas.value = ""
 
     def _tapped(self, tap: Any) -> None:
         places = zip((tap.x, tap.y), FULL_HD, strict=True)
