@@ -21,9 +21,9 @@ from dx12lab.reports.html.report import report_html
 from dx12lab.widgets.base import View, close_all, with_parts
 from dx12lab.widgets.controls import NOTE, Ids, Paragraph, flow, set_visible
 from dx12lab.widgets.workbench_actions import Action
-from dx12lab.widgets.workbench_parts import Actions, Browser, Tabs, Upload
+from dx12lab.widgets.workbench_parts import Actions, Browser, Tabs, Upload, embolden
 from dx12lab.widgets.workbench_subject import Subject
-from dx12lab.widgets.workbench_tabs import OF_CAPTURES, OF_TILES, Tab, tabs_for
+from dx12lab.widgets.workbench_tabs import OF_CAPTURES, OF_TILES, Tab, first_tab, tabs_for
 
 _LACKING = "max-width: 46em; padding: 16px 0 32px"
 
@@ -90,19 +90,25 @@ class Workbench(View):
         subject.answer()  # so that bad data is refused before there is a widget
         self._first = tab
         self._make_parts()
-        super().__init__(event=event, search=search)
+        super().__init__(event=event, search=search, frame=subject.busiest_frame())
         self.add_class("dx12lab-bench")
         self.children = [self._title, *self.children]
         # What would compile waits until the answer is on the page.
         if not subject.is_unplaced:
             self._lay_out()
-            if subject.kind in ("capture", "diff"):
+            if self._tabs[self.tab].is_quick:
                 self._open()
 
     @property
     def data(self) -> Any:
         """What the tabs show: for requests or lifetimes, the Capture in which they are placed."""
         return self._subject.capture if self._subject.kind == "capture" else self._subject.data
+
+    @property
+    def verdict(self) -> str:
+        """The answer. For requests or lifetimes, it waits for them to be placed."""
+        self._lay_out()
+        return self._verdict.text
 
     @property
     def tabs(self) -> list[str]:
@@ -142,9 +148,13 @@ class Workbench(View):
 
     def close(self) -> None:
         """Remove the widget from the page, and free what it holds."""
-        self._views.clear()
-        super().close()
-        close_all([self._second])
+        if self.comm is not None:
+            self._views.clear()
+            super().close()
+            close_all([self._second])
+
+    def __repr__(self) -> str:
+        return f"<Workbench: {self._verdict.text}>"
 
     @traitlets.validate("tab")
     def _known_tab(self, proposal: Any) -> str:
@@ -186,9 +196,12 @@ class Workbench(View):
         about = subject.attrs.get("description") or subject.attrs.get("source_format")
         self._title.text = " · ".join(filter(None, (subject.name, about)))
         self._set_verdict(subject.answer())
+        embolden(self._verdict)
+        if subject.diff is not None:
+            self._sides.text = "From {before} to {after}".format_map(subject.diff.attrs)
 
     def _connect(self) -> None:
-        self._on_traits("tab", self._open)
+        self._on_traits("tab", self._tab_chosen)
         self._on_traits("selection", self._show_selection)
         self._strip.observe(self._tab_clicked, "selected_index")
         self.observe(self._changed, [*OF_CAPTURES, *OF_TILES])
@@ -198,6 +211,7 @@ class Workbench(View):
         self._actions.search(self._subject, self.tabs)
 
     def _lay_out(self) -> None:
+        """Offer the tabs and choose the first, without building it."""
         if self._tabs:
             return
         subject, was_unplaced = self._subject, self._subject.is_unplaced
@@ -209,22 +223,19 @@ class Workbench(View):
         self._actions.begin(subject)
         with self._telling():
             self._strip.offer({title: not tab.lacks for title, tab in self._tabs.items()})
-        if subject.diff is not None:
-            self._sides.text = (
-                f"From {subject.diff.attrs['before']} to {subject.diff.attrs['after']}"
-            )
-        self._first = self._first or self.tabs[0]
+            self._strip.title = self.tab = self.tab or self._first or first_tab(subject, self._tabs)
 
     def _tab_clicked(self, _: Any) -> None:
         if not self._is_telling:
             self.tab = self._strip.title
 
+    def _tab_chosen(self) -> None:
+        if not self._is_telling:
+            self._open()
+
     def _open(self) -> None:
         """Build the view of the open tab if there is none, and bring it up to date."""
         self._lay_out()
-        if not self.tab:
-            self.tab = self._first or ""
-            return
         title, tab = self.tab, self._tabs[self.tab]
         with self._telling():
             self._strip.title = title
@@ -260,7 +271,7 @@ class Workbench(View):
         for name in filter(view.has_trait, self._tabs[title].shares):
             view.observe(partial(self._heard, title), name)
             if getattr(self, name) is None:  # the first view knows where it is best to start
-                self._heard(title, traitlets.Bunch(name=name, new=getattr(view, name)))
+                setattr(self, name, self._read(title, name))
         view._verdict.observe(lambda _: self._hide_echo(view), "text")
         self._hide_echo(view)
 
@@ -283,48 +294,47 @@ class Workbench(View):
             self._is_telling = was_telling
 
     def _changed(self, change: Any) -> None:
-        if self._is_telling or self.tab not in self._made_at:
+        if self.tab not in self._made_at:
             return
         if change.name == "event" and self._tabs[self.tab].is_of_one_moment:
             self._open()
-        self._tell(change.name)
+        else:
+            self._tell(change.name)
 
     def _tell(self, *names: str) -> None:
         """Only the view on show is told, so that the hidden ones cost nothing."""
-        if (view := self._views.get(self.tab)) is None:
+        view, tab = self._views.get(self.tab), self._tabs[self.tab]
+        if view is None:
             return
-        tab = self._tabs[self.tab]
-        with self._telling(), view._updating():
-            # The moment is last, since a view may move to where its selection is.
-            for name in sorted(set(names) & set(tab.shares), key="event".__eq__):
-                value = getattr(self, name)
-                if name == "selection" and tab.is_of_diff:
-                    value = self._subject.rows_in_diff(value)
-                if view.has_trait(name) and value is not None:
-                    setattr(view, name, value)
+        # The moment is last, since a view may move to where its selection is.
+        for name in sorted(filter(view.has_trait, set(names) & set(tab.shares)), reverse=True):
+            value = getattr(self, name)
+            if value is None or value == self._read(self.tab, name):
+                continue
+            if name == "selection" and tab.is_of_diff:
+                value = self._subject.rows_in_diff(value)
+            with self._telling():
+                setattr(view, name, value)
         if names == ("selection",) and "event" in tab.shares and view.has_trait("event"):
-            self._heard(self.tab, traitlets.Bunch(name="event", new=view.event))
+            self.event = view.event
+
+    def _read(self, title: str, name: str) -> Any:
+        """A trait of a view, in the workbench's terms."""
+        value = getattr(self._views[title], name)
+        if name == "selection" and self._tabs[title].is_of_diff:
+            return self._subject.ids_in_capture(value)
+        return None if name == "texture" and value < 0 else value
 
     def _heard(self, title: str, change: Any) -> None:
-        value = change.new
-        if self._is_telling or (change.name == "texture" and value < 0):
-            return
-        if change.name == "selection" and self._tabs[title].is_of_diff:
-            value = self._subject.ids_in_capture(value)
-        with self._telling():
-            setattr(self, change.name, value)
-        if title != self.tab:
-            self._tell(change.name)
+        if not self._is_telling and title in self._views:
+            setattr(self, change.name, self._read(title, change.name))
 
     def _take(self, action: Action) -> None:
-        shared = {name: to for name, to in action.settings.items() if self.has_trait(name)}
-        with self._telling():
-            for name, value in shared.items():
-                setattr(self, name, value)
         self.tab = action.tab
-        if (view := self.view) is not None:
-            for name in action.settings.keys() - shared.keys():
-                setattr(view, name, action.settings[name])
+        view = self.view
+        for name, value in action.settings.items():
+            if self.has_trait(name) or view is not None:
+                setattr(self if self.has_trait(name) else view, name, value)
 
     def _show_selection(self) -> None:
         self._selected.text = _selection_in_words(self._subject.data, self.selection)

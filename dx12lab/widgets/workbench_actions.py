@@ -12,7 +12,9 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.heaps.findings import broken_rules
 from dx12lab.heaps.groups import segment_title
 from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.names import UNNAMED
 from dx12lab.heaps.snapshot import find_event
+from dx12lab.heaps.unplaced import unplaced_requests
 from dx12lab.model.rows import column, is_list, is_recorded, records
 from dx12lab.widgets.workbench_subject import Subject
 
@@ -36,7 +38,8 @@ def quick_actions(subject: Subject) -> list[Action]:
     """Those that compile nothing."""
     actions = [] if subject.diff is None else [*_growth(subject.diff)]
     if subject.kind == "capture":
-        actions += [*_broken_rules(subject.capture), *_idle(subject), *_largest(subject)]
+        actions += [*_refused(subject.capture), *_broken_rules(subject.capture)]
+        actions += [*_idle(subject), *_largest(subject)]
         if subject.capture.sizes["resource"] > _MOST_PRICED:
             text = "With this many resources, pricing the ways to save memory takes a while."
             actions.append(Action(SAVING, "See what can be saved", text, "Advice", {}))
@@ -45,6 +48,12 @@ def quick_actions(subject: Subject) -> list[Action]:
             each._replace(tab="Tables", settings={"table": "change"})
             for each in _savings(subject.data)
         ]
+    elif subject.kind == "trend" and subject.data.sizes["rise"]:
+        rise = records(subject.data, "rise")[0]
+        growth = format_bytes(rise["growth"], signed=True)
+        text = f"{rise['name']}: {growth} from {rise['since']} to {rise['until']}."
+        settings = {"owner": rise["name"], "build": rise["build"]}
+        actions.append(Action(GROWTH, "See the first rise", text, "Trend", settings))
     elif subject.kind in ("feedback", "scene"):
         text = "Stream these frames, and set the pool's size, the bandwidth and the latency."
         actions.append(Action(LOOK, "Size the tile pool", text, "Streaming", {}))
@@ -72,6 +81,23 @@ def searches(subject: Subject, tabs: list[str]) -> dict[str, Callable[[], Iterat
     return found
 
 
+def _refused(capture: xr.Dataset) -> Iterator[Action]:
+    if "resource_refusal" not in capture or not is_recorded(capture, "map"):
+        return
+    rows = np.flatnonzero(
+        unplaced_requests(capture) & (column(capture, "resource_refusal") != "none")
+    )
+    if len(rows):
+        first = rows[column(capture, "resource_start")[rows].argmin()]
+        name, size, event = (
+            column(capture, f"resource_{f}")[first] for f in ("name", "size", "start")
+        )
+        text = f"{name or UNNAMED!r} ({format_bytes(size)}) was refused"
+        text += f" at {describe_event(capture, event)}. See what held the memory then."
+        title = f"Look into {counted(len(rows), 'failed allocation')}"
+        yield Action(FAULT, title, text, "Heap map", {"event": int(event)})
+
+
 def _broken_rules(capture: xr.Dataset) -> Iterator[Action]:
     broken = broken_rules(capture)
     if count := len(broken["id"]):
@@ -92,7 +118,7 @@ def _leaks(subject: Subject) -> Iterator[Action]:
     if found["leaked_bytes"] > 0:
         text = found.attrs["verdict"].partition(" The checkpoints are")[0]
         leaked = column(found, "survivor")[column(found, "survivor_leaked")]
-        settings = {"event": int(column(found, "cycle_event")[-1]), "selection": leaked.tolist()}
+        settings = {"selection": leaked.tolist(), "event": int(column(found, "cycle_event")[-1])}
         title = "Stop a leak" if is_recorded(subject.capture, "after") else "Check a possible leak"
         yield Action(FAULT, title, text, "History", settings)
 
@@ -107,7 +133,7 @@ def _savings(advice: xr.Dataset) -> Iterator[Action]:
     for row in [*lossless, *(row for row in worthy if row not in lossless)][:2]:
         about = "" if row["accuracy"] == "exact" else "about "
         title = f"Save {about}{format_bytes(row['saved_bytes'])}"
-        title += "" if row["lossless"] else ", at some quality"
+        title += "" if row["lossless"] else " at a cost in quality"
         above = rows.index(row)
         text = row["advice"] + f" Priced after {counted(above, 'other action')}." * (above > 0)
         yield Action(SAVING, title, text, "Advice", {"action": row["kind"]})
@@ -116,8 +142,9 @@ def _savings(advice: xr.Dataset) -> Iterator[Action]:
 def _growth(diff: xr.Dataset) -> Iterator[Action]:
     if diff.sizes["owner"] and (growth := column(diff, "owner_growth")).max() > 0:
         name = column(diff, "owner_name")[growth.argmax()]
-        title = f"See what grew: {name}"
-        yield Action(GROWTH, title, diff.attrs["verdict"], "Diff", {"owner": name})
+        text = "From {before} to {after}, ".format_map(diff.attrs)
+        text += f"{name} grew the most, by {format_bytes(growth.max())}."
+        yield Action(GROWTH, "See what grew", text, "Diff", {"owner": name})
 
 
 def _idle(subject: Subject) -> Iterator[Action]:

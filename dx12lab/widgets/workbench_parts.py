@@ -1,6 +1,7 @@
 """The parts of a workbench: its cards of next actions, its tabs and a button that uploads."""
 
 import io
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 
 import ipywidgets
 
-from dx12lab._errors import InputError
 from dx12lab.io.folder import natural_order
 from dx12lab.widgets.bridge import Scripted, script
 from dx12lab.widgets.controls import NOTE, Paragraph, set_visible
@@ -18,6 +18,7 @@ from dx12lab.widgets.workbench_subject import Subject
 
 _MOST_ACTIONS = 4
 _MOST_TABS = 12
+_FIRST_SENTENCE = re.compile(r"(?<=>)[^<]*?\.(?= |<)")
 
 
 class Actions(ipywidgets.VBox):
@@ -61,7 +62,7 @@ class Actions(ipywidgets.VBox):
             try:
                 with self._waiting.during(doing):
                     self._found += list(job())
-            except InputError as error:  # or no card would read as nothing to fix
+            except Exception as error:  # or the lack of a card would read as nothing to fix
                 self._failures.text += f"{doing} failed: {error} "
             if self.comm is None:
                 return
@@ -113,6 +114,12 @@ class Tabs(ipywidgets.Tab):
         page = self._pages[title]
         before, page.children = page.children, widgets
         return before
+
+
+def embolden(verdict: Paragraph) -> None:
+    """Its first sentence, which is the answer."""
+    if "<b>" not in verdict.value:
+        verdict.value = _FIRST_SENTENCE.sub(r"<b>\g<0></b>", verdict.value, count=1)
 
 
 class Browser(Scripted):

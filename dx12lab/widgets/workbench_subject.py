@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -139,6 +140,11 @@ class Subject:
         if self.kind in ("scene", "texture"):
             return _textures_in_words(self.data)
         return self.attrs.get("verdict", "")
+
+    def busiest_frame(self) -> int | None:
+        """The one that the answer about a Feedback names, if it is among the frames."""
+        named = self.kind == "feedback" and re.search(r"at frame (\d+)", self.answer())
+        return int(named[1]) if named and int(named[1]) in self.data["frame"] else None
 
     def notices(self) -> list[str]:
         """What was simulated, skipped or guessed, and any other warning."""

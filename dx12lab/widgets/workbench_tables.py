@@ -14,6 +14,7 @@ from dx12lab.model.rows import Mask, column
 from dx12lab.model.tables import table, table_names, with_missing
 from dx12lab.plots.map_columns import matching_names
 from dx12lab.widgets.base import View
+from dx12lab.widgets.controls import Ids
 
 _MOST_ROWS = 200
 _FIGURES = "(figures)"
@@ -24,6 +25,7 @@ class TablesView(View):
 
     table = traitlets.Unicode()
     search = traitlets.Unicode()
+    selection = Ids()
 
     def __init__(self, data: xr.Dataset) -> None:
         self._data = data
@@ -39,11 +41,16 @@ class TablesView(View):
         return [[self._bind("search", box, "200px"), self._dropdown("table", "Table", self._names)]]
 
     def _connect(self) -> None:
-        self._on_traits(["table", "search"], self._show)
+        self._on_traits(["table", "search", "selection"], self._show)
 
     def _show(self) -> None:
         rows = self._figures() if self.table == _FIGURES else self._rows()
-        cells = rows.map(html.escape).to_html(escape=False, index=False, border=0)
+        titles = "".join(f"<th>{html.escape(title)}" for title in rows)
+        body = "".join(
+            "<tr>" + "".join(f"<td><div>{html.escape(cell)}</div>" for cell in row)
+            for row in rows.to_numpy()
+        )
+        cells = f"<table><tr>{titles}{body}</table>"
         self.figure.value = f'<div class="mathjax_ignore tex2jax_ignore">{cells}</div>'
 
     def _figures(self) -> pd.DataFrame:
@@ -62,6 +69,10 @@ class TablesView(View):
     def _rows(self) -> pd.DataFrame:
         data, name = self._data, self.table
         found = np.flatnonzero(self._found())
+        chosen = found[:0]
+        if name == "resource":
+            chosen = np.flatnonzero(np.isin(column(data, name), self.selection))
+            found = np.concatenate([chosen, np.setdiff1d(found, chosen)])
         # Only the rows on show are spelled out, since a table may have millions.
         rows = table(data.isel({name: found[:_MOST_ROWS]}), name).dropna(axis=1, how="all")
         cells = {name: rows.index.map(str)}
@@ -70,10 +81,12 @@ class TablesView(View):
         rest = f", of which these are the first {_MOST_ROWS}" if len(found) > _MOST_ROWS else ""
         self._set_note(
             f"{counted(len(found), 'row')}{rest}.",
+            "What is selected comes first." * bool(len(chosen)),
             "This table has no names to search." * (self._name is None and bool(self.search)),
             f'In Python, dx12lab.table(data, "{name}") has them all.',
         )
-        return pd.DataFrame(cells).loc[:, lambda shown: (shown != "").any() | shown.empty]
+        shown = pd.DataFrame(cells)
+        return shown if shown.empty else shown.loc[:, (shown != "").any()]
 
     @property
     def _name(self) -> str | None:

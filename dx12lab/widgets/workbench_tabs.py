@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import dx12lab
 from dx12lab._errors import InputError
+from dx12lab.heaps.unplaced import NO_MAP, NO_PLACES
 from dx12lab.model.rows import column, is_list, is_recorded
 from dx12lab.widgets.workbench_subject import Subject
 from dx12lab.widgets.workbench_tables import TablesView
@@ -12,15 +13,9 @@ from dx12lab.widgets.workbench_tables import TablesView
 OF_CAPTURES = ("event", "search", "selection")
 OF_TILES = ("frame", "texture")
 
+# By what made the Capture: the view that shows what it did.
+_FIRST = {"defragment": "Defragmentation", "pack": "Aliasing"}
 _A_LOG = "Record an event log, with `dx12lab record -- game.exe` or the C++ logger"
-_NO_PLACES = (
-    "This file lists resources, but not the heaps that they lie in. Write a D3D12MA or VMA dump, "
-    "or record an event log with `dx12lab record -- game.exe`."
-)
-_NO_MAP = (
-    "This dump has only totals. Write it again with the detailed map: BuildStatsString(&text, "
-    "TRUE) in D3D12MA, or vmaBuildStatsString(allocator, &text, VK_TRUE)."
-)
 _ONE_MOMENT = f"This file holds one moment. {_A_LOG}, or open several dumps together as a series."
 _NO_ALIASING = (
     f"This file cannot show resources that share memory. {_A_LOG}. To find hazards, it needs the "
@@ -38,6 +33,8 @@ _NO_SCENE = (
     "Only a scene has the images and the geometry that this needs. Export the level as glTF, OBJ "
     "or USD, and open that."
 )
+_NO_PLANE = "Only a single 2D texture can be put on a plane. Open one of its slices."
+_NO_VIEWS = "An audit keeps figures and pictures, not the scene. Open the model that was audited."
 _NO_FEEDBACK = (
     "A Run keeps what was resident, not the maps that asked for it. Open the Feedback that was "
     "streamed, or a feedback log of your engine."
@@ -50,6 +47,8 @@ class Tab(NamedTuple):
     make: Callable[[int], Any]
     shares: tuple[str, ...] = ()
     lacks: str = ""
+    #: It compiles nothing, and so need not wait until the answer is on the page.
+    is_quick: bool = False
     #: Its view is of the moment that it was made for, and is made again for another.
     is_of_one_moment: bool = False
     #: Its selection is of the rows of the diff.
@@ -59,42 +58,61 @@ class Tab(NamedTuple):
 def tabs_for(subject: Subject) -> dict[str, Tab]:
     """By title, the most telling first."""
     data, kind = subject.data, subject.kind
-    if kind == "capture":
-        return _of_capture(subject)
-    if kind in ("scene", "texture"):
-        return _of_tiles(subject, subject.scene, {})
-    tabs = {
-        "feedback": lambda: _of_tiles(subject, data, {"Textures": _NO_SCENE}),
-        "run": lambda: _of_tiles(subject, data, {"Feedback": _NO_FEEDBACK, "Textures": _NO_SCENE}),
-        "audit": lambda: _of_tiles(
-            subject, data, dict.fromkeys(("Feedback", "Streaming"), _NO_SCENE)
-        ),
-        "sweep": lambda: {"Sweep": Tab(lambda _: dx12lab.SweepView(data))},
-        "trend": lambda: {"Trend": Tab(lambda _: dx12lab.TrendView(data))},
-        "diff": lambda: _of_diff(subject),
-    }.get(kind, dict)()
-    return tabs | {"Tables": Tab(lambda _: TablesView(data), ("search",))}
+    tables = {"Tables": Tab(lambda _: TablesView(data), ("search",), is_quick=True)}
+    match kind:
+        case "capture":
+            return _of_capture(subject)
+        case "scene" | "texture":
+            no_plane = _NO_PLANE * bool(_refusal(lambda: subject.scene))
+            return _of_tiles(subject, no_plane, no_plane, no_plane)
+        case "feedback":
+            return _of_tiles(subject, "", "", _NO_SCENE) | tables
+        case "run":
+            return _of_tiles(subject, _NO_FEEDBACK, "", _NO_SCENE) | tables
+        case "audit":
+            return _of_tiles(subject, _NO_VIEWS, _NO_VIEWS, "") | tables
+        case "diff":
+            return _of_diff(subject) | tables
+        case "sweep":
+            return {"Sweep": Tab(lambda _: dx12lab.SweepView(data), is_quick=True)} | tables
+        case "trend":
+            return {"Trend": Tab(lambda _: dx12lab.TrendView(data), is_quick=True)} | tables
+    return tables
 
 
-def _of_tiles(subject: Subject, data: Any, lacks: dict[str, str]) -> dict[str, Tab]:
+def first_tab(subject: Subject, tabs: dict[str, Tab]) -> str:
+    made_by = subject.capture.attrs.get("made_by") if subject.kind == "capture" else None
+    wanted = [_FIRST[made_by], *tabs] if made_by in _FIRST else list(tabs)
+    return next((title for title in wanted if not tabs[title].lacks), wanted[0])
+
+
+def _of_tiles(subject: Subject, *lacks: str) -> dict[str, Tab]:
+    """`lacks` has a text for each of the three."""
+
+    def data() -> Any:
+        return subject.scene if subject.kind == "texture" else subject.data
+
     makers = {
-        "Feedback": lambda _: dx12lab.FeedbackExplorer(data),
-        "Streaming": lambda _: dx12lab.StreamingExplorer(data),
+        "Feedback": lambda _: dx12lab.FeedbackExplorer(data()),
+        "Streaming": lambda _: dx12lab.StreamingExplorer(data()),
         "Textures": lambda _: dx12lab.AuditView(subject.audit()),
     }
-    return {title: Tab(make, OF_TILES, lacks.get(title, "")) for title, make in makers.items()}
+    return {
+        title: Tab(make, OF_TILES, lacking)
+        for (title, make), lacking in zip(makers.items(), lacks, strict=True)
+    }
 
 
 def _of_capture(subject: Subject) -> dict[str, Tab]:
     capture, by = subject.capture, subject.by
-    no_places = _NO_PLACES * is_list(capture)
-    no_map = no_places or _NO_MAP * (not is_recorded(capture, "map"))
+    no_places = NO_PLACES * is_list(capture)
+    no_map = no_places or NO_MAP * (not is_recorded(capture, "map"))
     no_heaps = no_map or _ALL_COMMITTED * ("explicit" not in column(capture, "heap_kind"))
     one_moment = _ONE_MOMENT * (capture.sizes["event"] == 1)
-    no_aliasing = _NO_ALIASING * (not is_recorded(capture, "aliasing"))
-    has_moves = (column(capture, "placement_source") >= 0).any() and not capture.attrs.get(
-        "sampled"
-    )
+    no_aliasing = no_map or _NO_ALIASING * (not is_recorded(capture, "aliasing"))
+    no_aliasing = no_aliasing or no_heaps * (not capture.sizes["access"])
+    is_moved = column(capture, "placement_source") >= 0
+    has_moves = is_moved.any() and not capture.attrs.get("sampled")
 
     def stepper(at: int) -> Any:
         return dx12lab.DefragStepper(capture, at=None if has_moves else at)
@@ -104,27 +122,32 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
 
     return {
         "Resources" if no_places else "Heap map": tab(
-            lambda at: dx12lab.HeapMap(capture, at=at, **by), "" if no_places else no_map
+            lambda at: dx12lab.HeapMap(capture, at=at, **by),
+            "" if no_places else no_map,
+            is_quick=True,
         ),
         "History": tab(
             lambda at: dx12lab.HistoryView(capture, at=at, **by), no_places or one_moment
         ),
         "Advice": tab(lambda _: dx12lab.AdviceView(capture, budget=subject.budget)),
-        "Aliasing": tab(lambda _: dx12lab.AliasingView(capture), no_aliasing or no_map),
+        "Aliasing": tab(lambda _: dx12lab.AliasingView(capture), no_aliasing),
         "Defragmentation": tab(stepper, no_heaps, is_of_one_moment=not has_moves),
         **_of_diff(subject),
-        "Tables": Tab(lambda _: TablesView(capture), ("search",)),
+        "Tables": tab(lambda _: TablesView(capture), is_quick=True),
     }
 
 
 def _of_diff(subject: Subject) -> dict[str, Tab]:
-    result, shares = subject.diff, ("search", "selection")
-    if result is None:
-        return {"Diff": Tab(print, lacks=_NO_SECOND_FILE)}
-    return {"Diff": Tab(lambda _: dx12lab.DiffView(result), shares, is_of_diff=True)}
+    result = subject.diff
+    lacks = _NO_SECOND_FILE * (result is None)
+    makers = {"Diff": lambda _: dx12lab.DiffView(result)}
+    return {
+        title: Tab(make, ("search", "selection"), lacks, is_quick=True, is_of_diff=True)
+        for title, make in makers.items()
+    }
 
 
-def refusal(check: Callable[[], object]) -> str:
+def _refusal(check: Callable[[], object]) -> str:
     try:
         check()
     except InputError as error:

@@ -105,9 +105,9 @@ def test_a_port_that_is_taken_is_no_verdict(tmp_path, command):
     assert "ServerApp.token" not in done.stderr
 
 
-def upload(tab, **files):
+def upload(tab, button="Upload", **files):
     with tab.page.expect_file_chooser() as chooser:
-        tab.page.get_by_role("button", name="Upload").click()
+        tab.page.get_by_role("button", name=button).click()
     chooser.value.set_files(
         [
             {"name": f"{name}.json", "mimeType": "text/plain", "buffer": text.encode()}
@@ -129,14 +129,20 @@ def test_good_and_bad_uploads_examples_and_a_report(tab, tmp_path):
         tab.page.locator(".dx12lab-error").first.wait_for(state="hidden")
         upload(tab, broken=small[:700])
         tab.wait_for_text("The dump is cut short")
+        tab.page.get_by_role("tab", name="Heap map").click()
+        tab.wait_for_plots(2)
         assert tab.column("heap_map_blocks", "name") == ["Rock/a"]
 
+        tab.page.get_by_role("tab", name="Diff").click()
+        upload(tab, "Add a later file", later=large)
+        tab.wait_for_text("From good.json to later.json")
+
         upload(tab, dump10=large, dump9=small)
-        tab.page.get_by_role("button", name="First against last").click()
+        tab.wait_for_text("dump10.json")
+        tab.page.get_by_role("button", name="See what grew").click()
         tab.wait_for_text("Rock +16 MiB")
-        tab.page.get_by_role("button", name="Make a report").click()
         with tab.page.expect_download() as download:
-            tab.page.get_by_text("Download the report").click()
+            tab.page.get_by_role("button", name="Save a report").click()
         assert "Rock +16 MiB" in download.value.path().read_text(encoding="utf-8")
 
         tab.choose("example", "dump")
