@@ -20,8 +20,9 @@ from dx12lab.jupyter.page import Page
 from dx12lab.examples import manifest
 page = Page()
 for page.example in manifest():
-    for page._tabs.value in page._tabs.options:
-        assert not page.error, page.error
+    for page.bench.tab in page.bench.tabs:
+        assert page.bench.view and not page.error and not page.bench.error, page.bench.tab
+    page.bench.actions
 """
 
 
