@@ -33,6 +33,7 @@ WIDGETS = {
     "FeedbackExplorer": lambda _: dx12lab.FeedbackExplorer("plane"),
     "StreamingExplorer": lambda _: dx12lab.StreamingExplorer(example("plane")),
     "AuditView": lambda _: audit_view(),
+    "Workbench": lambda _: dx12lab.Workbench(crowded(2, 9), before=crowded(2, 7)),
     "SweepView": lambda _: sweep_view(),
 }
 
