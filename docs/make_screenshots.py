@@ -56,7 +56,7 @@ def shoot_app(browser: Any, home: str) -> None:
         tab = Tab(browser, width=1180, height=760)
         tab.page.goto(f"{server.url}/?token={server.token}")
         tab.choose("example", "level_loads")
-        tab.page.get_by_role("button", name="History").click()
+        tab.page.get_by_role("button", name="Stop a leak").click()
         tab.wait_for_plots(2)
         tab.page.wait_for_timeout(2000)
         tab.page.screenshot(path=DOCS / "images" / "app.png")
