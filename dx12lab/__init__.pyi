@@ -49,6 +49,7 @@ from .widgets.heap_map import HeapMap as HeapMap
 from .widgets.history_view import HistoryView as HistoryView
 from .widgets.live_monitor import LiveMonitor as LiveMonitor
 from .widgets.lod_explorer import LodExplorer as LodExplorer
+from .widgets.play_view import PlayView as PlayView
 from .widgets.streaming_explorer import StreamingExplorer as StreamingExplorer
 from .widgets.sweep_view import SweepView as SweepView
 from .widgets.trend_view import TrendView as TrendView

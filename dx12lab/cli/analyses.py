@@ -10,7 +10,6 @@ from dx12lab._errors import warn
 from dx12lab.cli.options import (
     NETCDF,
     SIZE,
-    STRATEGY,
     Opener,
     at_option,
     check_suffix,
@@ -27,10 +26,6 @@ from dx12lab.cli.options import (
 from dx12lab.reports.text import paragraph
 
 _MOMENT = 'in a history: an event number, a marker, "peak" or "last".'
-_MOVE_COLUMNS = [
-    *("pass", "resource", "name", "size", "pool"),
-    *(f"{end}_{field}" for end in ("source", "destination") for field in ("heap", "key", "offset")),
-]
 
 
 @click.command()
@@ -163,75 +158,6 @@ def aliasing(open_file: Opener, file: str, model: str, top: int, as_json: bool) 
         json_text(aliasing_json(result)) if as_json else aliasing_text(result, most_rows=top)
     )
     raise SystemExit(int(result["exit_status"]))
-
-
-@click.command()
-@click.argument("file")
-@click.option(
-    "--strategy",
-    type=STRATEGY,
-    default="compact",
-    show_default=True,
-    help="The last three are D3D12MA's.",
-)
-@click.option("--compare", is_flag=True, help="Also give the figures of the other strategies.")
-@click.option("--target-bytes", type=SIZE, help="Release this much video memory, cheaply.")
-@click.option("--max-bytes-per-pass", type=SIZE, help='Such as "32 MiB". No limit by default.')
-@click.option("--max-moves-per-pass", type=int, help="No limit by default.")
-@click.option(
-    "--pinned",
-    metavar="PATTERN",
-    multiple=True,
-    help='Resources that must stay, by name, as in "*shadow*". May be repeated.',
-)
-@click.option("--pool", help="Work on this pool alone.")
-@click.option("--room-for", type=SIZE, help="Only make room for one request of this size.")
-@click.option("--cpu-copies", is_flag=True, help="Also compact upload and readback heaps.")
-@output_option("FILE", "Save the plan as FILE.nc, or its moves as FILE.csv.")
-@at_option
-@json_option
-@reads_files
-def defrag(
-    open_file: Opener,
-    file: str,
-    strategy: str,
-    compare: bool,
-    output: str | None,
-    at: int | str,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """What a defragmentation would give back, and at what cost."""
-    from dx12lab.defrag.defragment import STRATEGIES, starting_state
-    from dx12lab.io.tables.export import write_csv
-    from dx12lab.reports.json_output import defrag_json, json_text
-    from dx12lab.reports.result_text import defrag_text
-
-    if output:
-        check_suffix(output, ".csv", *NETCDF)
-    if compare and options["room_for"] is not None:
-        raise click.UsageError("Only one strategy makes room, so there is nothing to --compare.")
-    capture = open_file(file)
-    state = starting_state(capture, at)
-    compared = {
-        each: dx12lab.defragment(state, strategy=each, **options)
-        for each in (STRATEGIES if compare else [strategy])
-    }
-    plan = compared[strategy]
-    if output and output.lower().endswith(".csv"):
-        rows = dx12lab.table(dx12lab.moves(plan), "move")
-        write_csv(rows[_MOVE_COLUMNS].reset_index(drop=True), output)
-    elif output:
-        dx12lab.save(plan, output)
-    if as_json:
-        result = defrag_json(plan) | {"event": state.attrs.get("snapshot_of", 0)}
-        if compare:
-            result["compared"] = [defrag_json(each) for each in compared.values()]
-        click.echo(json_text(result))
-    else:
-        click.echo(defrag_text(plan, compared))
-        if capture.sizes["event"] > 1:
-            click.echo("--at chooses another moment.")
 
 
 def _frames_or_never(_: Any, __: Any, text: str) -> int | None:

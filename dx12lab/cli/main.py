@@ -13,7 +13,17 @@ from typing import Any, TextIO
 import click
 
 from dx12lab._errors import InputError, InputWarning
-from dx12lab.cli import advice, analyses, builds, histories, record, servers, textures, tools
+from dx12lab.cli import (
+    advice,
+    analyses,
+    builds,
+    defrag,
+    histories,
+    record,
+    servers,
+    textures,
+    tools,
+)
 from dx12lab.reports.text import printable
 
 
@@ -92,7 +102,17 @@ def _say(message: str) -> None:
     cls=_Commands,
     commands=[
         each
-        for module in (advice, analyses, builds, histories, record, servers, textures, tools)
+        for module in (
+            advice,
+            analyses,
+            builds,
+            defrag,
+            histories,
+            record,
+            servers,
+            textures,
+            tools,
+        )
         for each in vars(module).values()
         if isinstance(each, click.Command)
     ],

@@ -20,7 +20,7 @@ from dx12lab._units import counted, format_bytes
 from dx12lab.feedback import needed_tiles
 from dx12lab.feedback.settings import Settings, WriteMask, stored_options
 from dx12lab.feedback.simulate import as_scene, opened, scene_regions
-from dx12lab.model.arguments import check_number, check_whole
+from dx12lab.model.arguments import check_number
 from dx12lab.model.feedback_schema import (
     NOT_SAMPLED,
     build_feedback,
@@ -236,9 +236,8 @@ class FrameSource:
         return texture_labels(self._table, fit)
 
     def place(self, frame: int) -> int:
-        """The position of the frame with this number, or else of the last one before it."""
-        frame = check_whole("frame", frame, self.numbers[0], self.numbers[-1])
-        return bisect(self.numbers, frame) - 1
+        """The position of the frame with this number, else of the last before it, else 0."""
+        return max(bisect(self.numbers, frame) - 1, 0)
 
     def position(self, texture: int | str) -> int:
         """The position of the texture with this id or name."""

@@ -2,7 +2,6 @@
 
 import math
 import os
-from bisect import bisect
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from bokeh.layouts import column
 from numpy.typing import NDArray
 
 from dx12lab.feedback.settings import MODELS, Settings
+from dx12lab.model.arguments import check_whole
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.notices import with_doubts
 from dx12lab.model.rows import Mask
@@ -90,7 +90,7 @@ class FeedbackExplorer(SamplingView):
             data, scene = "town" if scene is None else scene, None
         frames = FrameSource(data, scene)
         frame = frames.numbers[0] if frame is None else frame
-        frames.place(frame)
+        frame = check_whole("frame", frame, frames.numbers[0], frames.numbers[-1])
         texture_id = frames.ids[0 if texture is None else frames.position(texture)]
         self._source, self._opens_on_largest = frames, texture is None
         self._clicked: tuple[Place, list[int]] | None = None  # and what that pixel selected
@@ -103,18 +103,19 @@ class FeedbackExplorer(SamplingView):
     @property
     def min_mip(self) -> NDArray[np.uint8]:
         """The MinMip map that is shown, as (y, x)."""
+        self._require_current()
         return self._maps[self._position].min_mip.copy()
 
     @property
     def needed_bytes(self) -> int:
         """Of the frame's tiles and packed tails, over the textures that reported."""
+        self._require_current()
         return int(self._maps.needed.sum())
 
     @property
     def _position(self) -> int:
-        if self.texture == _LARGEST:
-            return int(self._maps.needed.argmax())
-        return self._source.position(self.texture)
+        ids = self._source.ids
+        return ids.index(self.texture) if self.texture in ids else int(self._maps.needed.argmax())
 
     @property
     def _pixel(self) -> Place | None:
@@ -198,8 +199,7 @@ class FeedbackExplorer(SamplingView):
         return Shot(place, settings, marking, self.turn, self.tilt, self.distance)
 
     def _make_frame(self) -> None:
-        with self._working("Drawing the frame"):
-            frame = self._source.frame(self._shot())
+        frame = self._source.frame(self._shot())
         self._maps, self._origin = frame.maps, frame.origin
         if frame.view:
             self._view = frame.view
@@ -208,7 +208,7 @@ class FeedbackExplorer(SamplingView):
         """Playing and the arrow keys move by one frame, and will most likely do so again."""
         if not self.error:
             shot = self._shot()
-            step = shot.frame - (bisect(self._source.numbers, change.old) - 1)
+            step = shot.frame - self._source.place(change.old)
             if abs(step) == 1:
                 self._source.prepare(replace(shot, frame=shot.frame + step))
 
@@ -229,8 +229,9 @@ class FeedbackExplorer(SamplingView):
             lod = self._view.samples(position).lod[self._pixel_at(self._pixel)]
             chosen = f"The pixel's LOD is {lod:.2f}. {chosen}"
         number = self._source.numbers[self._source.place(self.frame)]
-        last = f", the last that was recorded before {self.frame}" if number != self.frame else ""
-        verdict = f"Frame {number}{last}: {maps.verdict(position)}"
+        nearest = "last that was recorded before" if number < self.frame else "first after"
+        which = f", the {nearest} {self.frame}" if number != self.frame else ""
+        verdict = f"Frame {number}{which}: {maps.verdict(position)}"
         self._set_verdict(with_doubts(verdict, self._source.notices))
         self._set_note(chosen, shown.description(), f"{self._origin}.")
 
@@ -270,7 +271,8 @@ class FeedbackExplorer(SamplingView):
         if self._pixel:
             self._select_pixel(self._pixel)
         else:
-            self._select(self._position)
+            self.selection = []
+            self._draw()
 
     def _select_pixel(self, place: Place) -> None:
         samples, at = self._view.samples(self._position), self._pixel_at(place)

@@ -99,9 +99,8 @@ class LodExplorer(SamplingView):
         if not (0 <= x < FULL_HD[0] and 0 <= y < FULL_HD[1]):
             raise InputError(f"The pixel {self.pixel} is outside the 1920x1080 view")
         ring = (x + 0.5) / FULL_HD[0], (y + 0.5) / FULL_HD[1]
-        with self._working("Drawing the view"):
-            view = self._renderer.view(camera, _PICTURE, Settings(FULL_HD, sampler, self.model))
-            self._view.show(tinted(view.picture, view.samples().mip), ring)
+        view = self._renderer.view(camera, _PICTURE, Settings(FULL_HD, sampler, self.model))
+        self._view.show(tinted(view.picture, view.samples().mip), ring)
         if (operands := plane_sample(camera, x, y)) is None:
             self._show_miss()
             return
