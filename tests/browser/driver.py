@@ -142,7 +142,7 @@ class Tab:
         self.page.wait_for_function(check, polling=50)
 
     def wait_for_text(self, text):
-        self.page.locator(".dx12lab-view").get_by_text(text).last.wait_for()
+        self.page.locator(".dx12lab-view").get_by_text(text).filter(visible=True).last.wait_for()
 
     def wait_for_plots(self, count=1):
         """Wait until at least `count` plots or audits are on the page, and all are drawn."""

@@ -49,6 +49,7 @@ def test_a_file_opens_in_a_notebook_of_its_own_behind_a_token(browser, tmp_path)
         notebook.python(run="bench.search = 'Rock'")
         notebook.reload(plots=0, save=False)
         notebook.wait("document.querySelector('.dx12lab-search input').value === 'Rock'")
+        assert notebook.problems == []
 
         cells = "jupyterapp.shell.currentWidget.model.toJSON().cells"
         edited = "open('ran', 'w'); bench"
@@ -61,7 +62,8 @@ def test_a_file_opens_in_a_notebook_of_its_own_behind_a_token(browser, tmp_path)
         assert notebook.js(f"{cells}[1].source") == edited
         assert "model not found" not in notebook.page.inner_text("body")
         assert not made.with_name("ran").exists()
-        assert notebook.problems == []
+        # ipywidgets says this before the output is replaced.
+        assert all("widget model not found" in each for each in notebook.problems)
         assert server.log.read_text().endswith("Ctrl+C stops it.\n")  # and no warning follows
         assert server.log.read_text().startswith("JupyterLab is at")
         assert notebook.page.locator(".dx12lab-stopped").count() == 0
