@@ -23,6 +23,7 @@ _MORE_IS_BETTER = (
 # The figure that a function is swept for, and its price. The last two add all segments, and serve
 # where a sweep has no video memory.
 _TRADES = (
+    ("pop_in_between_cuts", "peak_heap_bytes"),  # only of a sweep that prefetches
     ("missing_share", "peak_heap_bytes"),
     ("released_video_bytes", "copied_bytes"),
     ("peak_video_bytes", "heaps_created"),
@@ -31,7 +32,8 @@ _TRADES = (
 )
 _NO_AMOUNTS = ("id", "offset", "boolean")
 # These count wanted tiles, and a bias changes which those are.
-_OF_WANTED_TILES = {"missing_share", "sharp_share", "time_to_sharp", "pop_in", "mean_delay"}
+POP_IN = ("pop_in", "pop_in_between_cuts")
+_OF_WANTED_TILES = {"missing_share", "sharp_share", "time_to_sharp", "mean_delay", *POP_IN}
 
 
 def options_of(result: xr.Dataset) -> list[str]:
@@ -54,13 +56,15 @@ def _is_figure(result: xr.Dataset, name: str) -> bool:
 def price_of(result: xr.Dataset, figure: str) -> str:
     """The figure that this one is traded against; empty if there is none."""
     figures = set(figures_of(result))
-    pair = next((pair for pair in _trades(result) if set(pair) <= figures), ())
-    return pair[1 - pair.index(figure)] if figure in pair else ""
+    pairs = [pair for pair in _trades(result) if set(pair) <= figures]
+    pair = next((pair for pair in pairs if pair[1] == pairs[0][1] and figure in pair), ())
+    return pair[1 - pair.index(figure)] if pair else ""
 
 
 def _trades(result: xr.Dataset) -> list[tuple[str, str]]:
     has_video = "peak_video_bytes" not in result or (result["peak_video_bytes"].values > 0).any()
-    return [pair for pair in _TRADES if has_video or "video" not in pair[0]]
+    trades = _TRADES if "baseline_pop_in" in result else _TRADES[1:]
+    return [pair for pair in trades if has_video or "video" not in pair[0]]
 
 
 def more_is_better(figure: str) -> bool:
@@ -102,6 +106,23 @@ def failed_requests(result: xr.Dataset) -> NDArray[np.float64]:
     return np.zeros(result.variables["error"].shape)
 
 
+def hides_pop_in(result: xr.Dataset, figure: str) -> Mask:
+    """The points whose pop-in is low because wanted tiles never arrive.
+
+    Their pool is too small, or twice as much is missing as at a point with more pop-in.
+    """
+    shape = result.variables["error"].shape
+    if figure not in POP_IN or not {"shortage", "missing_share"} <= set(result.data_vars):
+        return np.zeros(shape, np.bool_)
+    popped, missing, shortage = (
+        result.variables[name].values.ravel() for name in (figure, "missing_share", "shortage")
+    )
+    order = np.lexsort((-missing, -popped))
+    least = np.empty(len(order))
+    least[order] = np.fmin.accumulate(missing[order])
+    return ((shortage > 0) | (missing > 2 * least)).reshape(shape)
+
+
 def known_values(result: xr.Dataset, figure: str) -> NDArray[np.float64]:
     """A figure as floats, with NaN wherever it must not be ranked."""
     values, errors = result.variables[figure].values, result.variables["error"].values
@@ -109,7 +130,7 @@ def known_values(result: xr.Dataset, figure: str) -> NDArray[np.float64]:
         (errors != "") | is_unknown(values, result.variables[figure].attrs) | ~np.isfinite(values)
     )
     if figure != "failures":
-        unknown |= refuses_more(result)
+        unknown |= refuses_more(result) | hides_pop_in(result, figure)
     return np.where(unknown, np.nan, values.astype(np.float64))
 
 

@@ -19,6 +19,8 @@ _WORDS = {
     "missing_share": "share of tiles missing",
     "sharp_share": "share of frames with no tile missing",
     "time_to_sharp": "longest wait",
+    "pop_in": "pop-in",
+    "pop_in_between_cuts": "pop-in between cuts",
     "peak_video_bytes": "peak video memory",
     "released_video_bytes": "video memory released",
     "copied_bytes": "amount copied",
@@ -85,10 +87,16 @@ def _findings(result: xr.Dataset, figure: str, held: Point) -> str:
     if held:
         first = f"with {settings(result, held)}: {first}"
     has_run = (result["error"].values == "") & ~reading.refuses_more(result)
-    is_unknown = has_run & np.isnan(reading.known_values(result, figure))
+    is_hidden = reading.hides_pop_in(result, figure)
+    is_unknown = has_run & ~is_hidden & np.isnan(reading.known_values(result, figure))
     index = tuple(held.get(name, slice(None)) for name in reading.options_of(result))
     if ranking.points and (count := np.count_nonzero(is_unknown[index])):
         rest.append(f"{figure_in_words(result, figure)} is not known at {counted(count, 'point')}")
+    if count := np.count_nonzero(is_hidden[index]):
+        rest.append(
+            f"at {counted(count, 'point')}, many wanted tiles never arrive and so never pop in, "
+            "which is not ranked"
+        )
     return " ".join(f"{text[0].upper()}{text[1:]}." for text in (first, *rest))
 
 
