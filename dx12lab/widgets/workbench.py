@@ -92,7 +92,7 @@ class Workbench(View):
         self._make_parts()
         super().__init__(event=event, search=search, frame=subject.busiest_frame())
         self.add_class("dx12lab-bench")
-        self.children = [self._title, *self.children]
+        self.children = [self._title, *(w for w in self.children if w is not self._waiting)]
         # What would compile waits until the answer is on the page.
         if not subject.is_unplaced:
             self._lay_out()
@@ -186,9 +186,11 @@ class Workbench(View):
         self._clear = self._button("Clear", lambda: self.set_trait("selection", []))
         self._save = self._button("Save a report", self._download, "This tab, as one HTML file")
         self._mask = self._checkbox("mask_names", "Mask names")
+        self._save.disabled = self._mask.disabled = True
         self._save.layout.margin = "2px 2px 2px auto"
         self._show_selection()
-        bar = flow(self._selected, self._clear, self._save, self._mask)
+        busy = [self._waiting, self._actions.waiting]
+        bar = flow(self._selected, self._clear, *busy, self._save, self._mask)
         return [self._actions, bar, self._strip, self._browser]
 
     def _show(self) -> None:

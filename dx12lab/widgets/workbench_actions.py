@@ -54,7 +54,7 @@ def quick_actions(subject: Subject) -> list[Action]:
         text = f"{rise['name']}: {growth} from {rise['since']} to {rise['until']}."
         settings = {"owner": rise["name"], "build": rise["build"]}
         actions.append(Action(GROWTH, "See the first rise", text, "Trend", settings))
-    elif subject.kind in ("feedback", "scene"):
+    elif subject.kind == "feedback" or (subject.kind == "scene" and subject.data.path):
         text = "Stream these frames, and set the pool's size, the bandwidth and the latency."
         actions.append(Action(LOOK, "Size the tile pool", text, "Streaming", {}))
     return actions

@@ -31,9 +31,11 @@ class Actions(ipywidgets.VBox):
         self._thread: threading.Thread | None = None
         self._drawing = threading.Lock()
         self._cards = [self._card(at, take) for at in range(_MOST_ACTIONS)]
-        self._waiting, self._failures = Waiting(), Paragraph(NOTE)
+        #: For the workbench to place where its coming and going moves nothing.
+        self.waiting = Waiting()
+        self._failures = Paragraph(NOTE)
         row = ipywidgets.Box(self._cards).add_class("dx12lab-actions")
-        super().__init__([row, self._waiting, self._failures])
+        super().__init__([row, self._failures])
 
     def begin(self, subject: Subject) -> None:
         self._quick = quick_actions(subject)
@@ -60,7 +62,7 @@ class Actions(ipywidgets.VBox):
     def _search(self, jobs: Mapping[str, Callable[[], Iterator[Action]]]) -> None:
         for doing, job in jobs.items():
             try:
-                with self._waiting.during(doing):
+                with self.waiting.during(doing):
                     self._found += list(job())
             except Exception as error:  # or the lack of a card would read as nothing to fix
                 self._failures.text += f"{doing} failed: {error} "

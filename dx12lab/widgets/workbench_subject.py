@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ class Subject:
         self.kind = "scene" if isinstance(self.data, Scene) else kind_of(self.data)
         self.by, self.grouping, self.budget = by, Grouping(**by), budget
         self.attrs: dict[str, Any] = getattr(self.data, "attrs", {})
-        self.name: str = self.attrs.get("source") or getattr(self.data, "name", "")
+        file = Path(given).name if isinstance(given, str) else getattr(given, "name", "")
+        self.name: str = self.attrs.get("source") or (file if isinstance(file, str) else "")
         self.diff: xr.Dataset | None = self.data if self.kind == "diff" else None
         #: The sides of `diff` on which this Capture stands.
         self.sides: tuple[str, ...] = ()

@@ -37,8 +37,7 @@ class TablesView(View):
         super().__init__(table="resource" if is_capture else self._names[0])
 
     def _controls(self) -> list[list[Any]]:
-        box = ipywidgets.Text(description="Search", placeholder="name or *pattern*")
-        return [[self._bind("search", box, "200px"), self._dropdown("table", "Table", self._names)]]
+        return [[self._search_box(), self._dropdown("table", "Table", self._names)]]
 
     def _connect(self) -> None:
         self._on_traits(["table", "search", "selection"], self._show)

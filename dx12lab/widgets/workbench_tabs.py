@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import dx12lab
 from dx12lab._errors import InputError
+from dx12lab.defrag.play_clock import require_play
 from dx12lab.heaps.unplaced import NO_MAP, NO_PLACES
 from dx12lab.model.rows import column, is_list, is_recorded
 from dx12lab.widgets.workbench_subject import Subject
@@ -132,6 +133,10 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
         "Advice": tab(lambda _: dx12lab.AdviceView(capture, budget=subject.budget)),
         "Aliasing": tab(lambda _: dx12lab.AliasingView(capture), no_aliasing),
         "Defragmentation": tab(stepper, no_heaps, is_of_one_moment=not has_moves),
+        "During play": tab(
+            lambda _: dx12lab.PlayView(subject.data, budget=subject.budget),
+            no_map or _refusal(lambda: require_play(capture)),
+        ),
         **_of_diff(subject),
         "Tables": tab(lambda _: TablesView(capture), is_quick=True),
     }
