@@ -11,15 +11,26 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from dx12lab._errors import InputError, warn
-from dx12lab.model.rows import Integers, Mask, distinct, take, texts
+from dx12lab.model.rows import Integers, Mask, column, distinct, take, texts
 
 Patterns = str | Sequence[str]
 Owners = Mapping[str, Patterns]
 
 UNNAMED, OTHER = "(unnamed)", "(other)"
 _ENGINE_ROOT = "(?:res|user)://|/Game/"  # of Godot and Unreal
-# A folder if the name has one, or else its first word; either way without a number at its end.
-_FIRST_PART = r"(?:[A-Z]:(?=\\))?+/*+[\\:|\s]*+([^/\\:|\0]++(?=[/\\:|])|[^\s/_.#(\[\0-]*+)"
+# A folder if the name has one, or else its first word.
+_FIRST_PART = r"(?:[A-Z]:(?=\\))?+/*+[\\:|\s]*+([^/\\:|\0]++(?=[/\\:|])|{}[^\s/_.#(\[\0-]*+)"
+# A number at the end of an owner is a serial number and is dropped, unless it is short and follows
+# one of these. Counting the numbers in use would give one name different owners in two builds.
+_NUMBERED = (
+    "(?i:level|lvl|stage|mission|chapter|episode|act|campaign|world|scene|biome|zone|area|arena"
+    "|dungeon|floor|track|dlc|lod|mip|cascade|player|team|eye|gpu)"
+)
+_FEW = r"[ _-]?[0-9]{1,2}"
+_IS_NUMBERED = re.compile(
+    rf"(?:(?<![^\W_])|(?<=[a-z])(?=[A-Z])){_NUMBERED}{_FEW}$|^(?i:map){_FEW}$"
+).search
+_POINTER = re.compile(r"0[xX][0-9a-fA-F]{6,}|[0-9a-fA-F]{12,16}").fullmatch
 # For a name that starts with no word, such as "(wgpu internal) Staging" or "01_rock".
 _ANY_WORDS = re.compile(r"[(\[]([^\W\d_][^)\]]*?)[\d\s_]*[)\]]|([^\W\d_]{2,})")
 _SEPARATOR = re.compile(r"[/\\]")
@@ -35,21 +46,30 @@ def resource_labels(capture: xr.Dataset, at: Integers) -> list[str]:
 
 
 def heap_labels(capture: xr.Dataset, at: Any = slice(None)) -> np.ndarray:
-    """For positions in the table, or every heap: its name, the source's key for it, or its id."""
-    columns = (capture[f"heap{field}"].values[at] for field in ("", "_name", "_key", "_pool"))
-    # Names may restart in each pool, where a key that starts with the pool tells them apart.
-    labels = [
-        key if key.startswith(f"{pool}/") else name or key or f"heap {id_}"
-        for id_, name, key, pool in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-    return np.array(labels, object)
+    """For positions in the table, or every heap: its name, the source's key for it, or its id.
+
+    A key that is a pointer tells a reader nothing, so such a heap is "UPLOAD heap 3".
+    """
+
+    def label(id_: int, name: str, key: str, pool: str, heap_type: str) -> str:
+        # Names may restart in each pool, where a key that starts with the pool tells them apart.
+        if key.startswith(f"{pool}/"):
+            return key
+        if _POINTER(name or key):
+            return f"{heap_type} heap {id_}".removeprefix("unknown ")
+        return name or key or f"heap {id_}"
+
+    fields = ("", "_name", "_key", "_pool", "_type")
+    columns = (column(capture, f"heap{field}")[at].tolist() for field in fields)
+    return np.array(list(map(label, *columns)), object)
 
 
 def owners_of(names: NDArray[Any], owners: Owners | None = None) -> tuple[Integers, NDArray[Any]]:
     """For each name, a position in the list of owners; and that list.
 
     `owners` maps each owner to one or more patterns such as "*terrain*", and the first match
-    wins. Without it, the owner is the first folder or word in which the names differ.
+    wins. Without it, the owner is the first folder or word in which the names differ,
+    without a serial number: "rock12" belongs to "rock", but "Level3/rock" to "Level3".
     """
     if owners is None:
         return _by_first_part(names)
@@ -82,20 +102,29 @@ def _by_first_part(names: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     listed = names.tolist()
     # One search through all the names, each after a NUL, is several times faster than one for each.
     common = _common_folder(listed)
-    pattern = f"\0(?:{re.escape(common)})?+(?:{_ENGINE_ROOT})?+{_FIRST_PART}"
+    part = _FIRST_PART.format(rf"(?=[A-Za-z]++[ _-][0-9]){_NUMBERED}{_FEW}(?![^\W_])|")
+    pattern = f"\0(?:{re.escape(common)})?+(?:{_ENGINE_ROOT})?+{part}"
     found = re.findall(pattern, "\0".join(["", *listed]))
     if len(found) > len(listed):  # a name has a NUL of its own
         return _by_first_part(texts([name.replace("\0", " ") for name in listed]))
     parts = texts(found)
     parts[names == ""] = UNNAMED
     codes, unique = distinct(parts)
-    labels = [part.rstrip("0123456789 _#.-") for part in unique.tolist()]
+    labels = _without_serial_numbers(unique.tolist())
     rest = np.flatnonzero((texts(labels) == "")[codes])
     codes[rest] = len(labels) + np.arange(len(rest))
     later = (_ANY_WORDS.search(name, len(common)) for name in names[rest].tolist())
     labels += [words[1] or words[2] if words else OTHER for words in later]
     label_codes, owners = distinct(texts([label or OTHER for label in labels]))
     return label_codes[codes], owners
+
+
+def _without_serial_numbers(parts: list[str]) -> list[str]:
+    stems = (part.rstrip("0123456789 _#.-") for part in parts)
+    return [
+        part if 0 < len(part) - len(stem) <= 3 and _IS_NUMBERED(part) else stem
+        for part, stem in zip(parts, stems, strict=True)
+    ]
 
 
 def _common_folder(names: list[str]) -> str:

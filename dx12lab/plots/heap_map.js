@@ -1,9 +1,11 @@
 // All of a heap map that depends on the zoom, in a widget and in a report alike.
 // It is the body of a CustomJS that reads the sources in `given` and fills those in `drawn`.
-// heap_map.py also passes `plot`, `fills`, `BAR`, `INK` and `MOST_ARROWS`.
+// heap_map.py also passes `plot`, `fills` and the constants that are not defined here.
 
 const CHARACTER_PIXELS = 6.6
 const MOST_LABELS = 300
+const TINY_PIXELS = 8
+const ADDRESSES_FROM = 900, NOTES_FROM = 520 // pixels across the whole plot
 
 // One step or turn of the wheel changes several properties, and needs one drawing.
 if (!plot.isDrawingSoon) queueMicrotask(draw)
@@ -20,23 +22,15 @@ function draw() {
     return rowsOf(part).filter((at) =>
       right[at] >= x.start && left[at] <= x.end && bottom[at] >= y.end && top[at] <= y.start)
   }
+  const seenBlocks = inView("blocks")
+  fitMargins()
   drawHeaps(rowPixels)
-  drawAllocations(inView("blocks"), pixel, rowPixels)
+  drawAllocations(seenBlocks, pixel, rowPixels)
+  drawRings(seenBlocks, pixel, rowPixels)
 
   const gaps = given.gaps.data
   fill("gaps", gaps, inView("gaps").filter((at) => gaps.right[at] - gaps.left[at] >= 2 * pixel), {
     size: (at) => gaps.right[at] - gaps.left[at],
-  })
-
-  // A ring can be found however small its allocation is.
-  const {left, right, top, bottom} = given.rings.data
-  const across = (at) => Math.max(3 * pixel - (right[at] - left[at]) / 2, 0)
-  const down = (at) => Math.max(3 / rowPixels - (bottom[at] - top[at]) / 2, 0)
-  fill("rings", {}, rowsOf("rings"), {
-    left: (at) => left[at] - across(at),
-    right: (at) => right[at] + across(at),
-    top: (at) => top[at] - down(at),
-    bottom: (at) => bottom[at] + down(at),
   })
 
   const arrows = given.arrows.data
@@ -44,6 +38,45 @@ function draw() {
   const seen = rowsOf("arrows").filter((at) =>
     isSeen(arrows.x_start[at], arrows.y_start[at]) || isSeen(arrows.x_end[at], arrows.y_end[at]))
   fill("arrows", arrows, seen.sort((a, b) => arrows.size[b] - arrows.size[a]).slice(0, MOST_ARROWS))
+}
+
+// A narrow plot gives up the addresses beside its rows, and then the rest, to keep room for the map.
+function fitMargins() {
+  const wide = plot.outer_width
+  const [hasAddresses, hasNotes] = [wide >= ADDRESSES_FROM, wide >= NOTES_FROM]
+  plot.shortened = {
+    tick: (text) => (hasNotes || text.length <= 12 ? text : `…${text.slice(-11)}`),
+    note: (text) => (hasAddresses ? text : hasNotes ? text.split("  ")[0] : ""),
+  }
+  const address = (given.rows.data.note ?? []).reduce((most, note) =>
+    Math.max(most, note.split("  ")[1]?.length ?? 0), 0)
+  const fit = (name, fitted) => {
+    const border = ((plot.borders ??= {})[name] ??= {})
+    if (plot[name] !== border.fitted) border.given = plot[name]
+    plot.setv({[name]: (border.fitted = fitted(border.given))}, {sync: false})
+  }
+  fit("min_border_left", (pixels) => (hasNotes ? pixels : Math.min(pixels, 92)))
+  fit("min_border_right", (pixels) => (hasAddresses ? pixels + 7 * address : hasNotes ? pixels : 24))
+}
+
+// A ring can be found however small its allocation is. Small ones that are not faded get one too.
+function drawRings(seen, pixel, rowPixels) {
+  const blocks = given.blocks.data
+  const isSearch = given.raster.get_length() > 0 || blocks.faded?.includes(1)
+  const isTiny = (at) => blocks.right[at] - blocks.left[at] < TINY_PIXELS * pixel || rowPixels < 5
+  const found = isSearch ? seen.filter((at) => !blocks.faded[at] && isTiny(at)) : []
+  const ring = ({left, right, top, bottom}, colour, width) => (at) => {
+    const across = Math.max(TINY_PIXELS / 2 * pixel - (right[at] - left[at]) / 2, 0)
+    const down = Math.max(TINY_PIXELS / 2 / rowPixels - (bottom[at] - top[at]) / 2, 0)
+    const [x, y] = [{left: left[at] - across, right: right[at] + across}, {top: top[at] - down, bottom: bottom[at] + down}]
+    return {...x, ...y, colour, width}
+  }
+  const rings = [
+    ...(found.length <= MOST_RINGS ? found : []).map(ring(blocks, FOUND, 2)),
+    ...rowsOf("rings").map(ring(given.rings.data, SELECTED, 3)),
+  ]
+  const columns = Object.keys(rings[0] ?? {}).map((name) => [name, (each) => each[name]])
+  fill("rings", {}, rings, Object.fromEntries(columns))
 }
 
 function drawHeaps(rowPixels) {
@@ -67,7 +100,7 @@ function drawHeaps(rowPixels) {
 
 function drawAllocations(seen, pixel, rowPixels) {
   const {x_range: x} = plot
-  const {left, right, top, bottom, size, padding, name, code, faded} = given.blocks.data
+  const {left, right, top, bottom, size, padding, beyond, name, code, faded} = given.blocks.data
   // Those that a search found are drawn last, and small ones after large, so that none is covered.
   seen.sort((a, b) => faded[b] - faded[a] || size[b] - size[a] || top[a] - top[b] || left[a] - left[b])
   const colour = (at) => (faded[at] ? fills.palette.length - 1 : code[at])
@@ -77,9 +110,10 @@ function drawAllocations(seen, pixel, rowPixels) {
     code: colour,
   })
   // Slivers that are mostly padding lie side by side, where they add up to a hatched stretch.
-  const padded = seen.filter((at) => padding[at] >= pixel || 2 * padding[at] > size[at])
+  const hatched = (at) => Math.min(padding[at] - beyond[at], right[at] - left[at])
+  const padded = seen.filter((at) => hatched(at) >= pixel || 2 * hatched(at) > size[at])
   fill("padding", {right, top, bottom}, padded, {
-    left: (at) => right[at] - padding[at],
+    left: (at) => right[at] - hatched(at),
   })
 
   const from = (at) => Math.max(left[at], x.start)

@@ -15,15 +15,30 @@ from dx12lab.plots.map_columns import Colouring, Raster, Window
 from dx12lab.plots.map_layout import BAR, MapLayout
 from dx12lab.plots.theme import BOX, INK, LegendEntry
 
-MOST_RECTANGLES, MOST_ARROWS = 3000, 20
+MOST_RECTANGLES, MOST_ARROWS, MOST_RINGS = 3000, 20, 200
+FOUND = "#1b1b1b"  # of the ring around a small block that is highlighted
 _VOID = "#8080801a"
-_AXIS_PIXELS = 50
+_AXIS_PIXELS, _LABEL_PIXELS = 50, 13
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-_ROW_TEXT = "return rows.data[column]?.[rows.data.row.indexOf(tick)] ?? ''"
+_ROW_TEXT = """
+const text = rows.data[column]?.[rows.data.row.indexOf(tick)] ?? ""
+return plot.shortened?.[column](text) ?? text
+"""
+# Every row has a tick if there is room, or else every 2nd, 5th, 10th and so on.
+_ROW_TICKS = """
+const [low, high] = [cb_data.start, cb_data.end].sort((a, b) => a - b)
+let step = 1
+for (let turn = 0; step * plot.frame_height < (LEAST - 0.01) * (high - low); turn++)
+  step *= [2, 2.5, 2][turn % 3]
+const ticks = []
+for (let tick = Math.ceil(low / step) * step; tick <= high; tick += step) ticks.push(tick)
+return ticks
+"""
 _IMAGE = ("image", "x", "y", "dw", "dh")
 # What the script makes of the sources, and the columns that glyphs need of each.
 _DRAWN = {
-    **dict.fromkeys(("absent", "rows", "gaps", "padding", "rings"), (*BOX,)),
+    **dict.fromkeys(("absent", "rows", "gaps", "padding"), (*BOX,)),
+    "rings": (*BOX, "colour", "width"),
     "frames": (*BOX, "edge"),
     "blocks": (*BOX, "edge", "code"),
     "labels": ("x", "y", "text", "ink"),
@@ -66,7 +81,7 @@ class HeapMapPlot:
         self._most_frame_height = most_height - _AXIS_PIXELS
         self._sent: Window | None = None
         self._extent: tuple[int, int] | None = None
-        self.is_raster, self.arrows_left_out = False, 0
+        self.is_raster, self.labels_every_row, self.arrows_left_out = False, True, 0
         self.figure = plot = theme.new_figure(
             name,
             title=title,
@@ -93,6 +108,7 @@ class HeapMapPlot:
         self._add_glyphs(drawn)
         self._add_script(drawn)
         theme.add_zoom_tools(plot)
+        self._wheel = plot.toolbar.active_scroll
 
     def show(
         self,
@@ -102,12 +118,15 @@ class HeapMapPlot:
         highlighted: Mask | None = None,
         arrows: bool = False,
     ) -> None:
-        """Draw a layout. With `highlighted`, a mask of placements, all others are faded."""
+        """Draw a layout. With `highlighted`, a mask of placements, all others are faded.
+
+        Those of them that are too small to notice are ringed, if `MOST_RINGS` or fewer are in view.
+        """
         if layout is not getattr(self, "layout", None):
             self._raster: Raster | None = None
             self._sources["rings"].data = {side: [] for side in BOX}
         self.layout, self._colours = layout, colours
-        self._codes = colours.codes[layout.placement]
+        self._codes = colours.codes[layout.placement].astype(np.uint8)
         self._faded = np.zeros(len(self._codes), bool)
         if highlighted is not None:
             self._faded = ~highlighted[layout.placement]
@@ -130,11 +149,16 @@ class HeapMapPlot:
 
     def select(self, blocks: Integers, *, reveal: bool = False) -> None:
         """Ring these blocks. With `reveal`, pan to the first if none of them is in view."""
-        window = self.window()
-        self._sources["rings"].data = box = self.layout.boxes(blocks[:MOST_RECTANGLES])
+        self._sources["rings"].data = self.layout.boxes(blocks[:MOST_RECTANGLES])
+        if reveal:
+            self.reveal(blocks)
+
+    def reveal(self, blocks: Integers) -> None:
+        """Pan to the first of these blocks if none of them is in view."""
+        window, box = self.window(), self.layout.boxes(blocks)
         is_seen = (box["right"] > window.left) & (box["left"] < window.right)
         is_seen &= (box["bottom"] > window.top) & (box["top"] < window.bottom)
-        if reveal and len(blocks) and not is_seen.any():
+        if len(blocks) and not is_seen.any():
             x, y = (box["left"][0] + box["right"][0]) / 2, box["top"][0]
             self._look_at(x, y, window.right - window.left, window.bottom - window.top)
 
@@ -186,14 +210,23 @@ class HeapMapPlot:
         blocks, gaps = (
             spans.within(rows, near.left, near.right) for spans in (layout.blocks, layout.free)
         )
+        if self.is_raster and self._faded.any():
+            blocks = self._to_ring(window)
         self._sources["blocks"].data = {
             **layout.boxes(blocks),
             **columns.tooltip_columns(layout, layout.placement[blocks]),
-            "code": self._codes[blocks].astype(np.uint8),
+            "code": self._codes[blocks],
             "faded": self._faded[blocks].astype(np.uint8),
         }
         self._sources["gaps"].data = columns.gap_columns(layout, gaps, window.pixel)
         self._send_arrows(window)
+
+    def _to_ring(self, window: Window) -> Integers:
+        """The highlighted blocks in view, if they are few enough to be drawn over the pixels."""
+        spans, found = self.layout.blocks, np.flatnonzero(~self._faded)
+        is_seen = (spans.end[found] >= window.left) & (spans.start[found] <= window.right)
+        is_seen &= (spans.row[found] >= window.top - 1) & (spans.row[found] <= window.bottom + 1)
+        return found[is_seen] if is_seen.sum() <= MOST_RINGS else found[:0]
 
     def _send_raster(self, window: Window) -> None:
         image: dict[str, Any] = {name: [] for name in _IMAGE}
@@ -204,14 +237,16 @@ class HeapMapPlot:
                 codes = np.where(self._faded, len(self._colours.legend), codes)
                 found = np.flatnonzero(~self._faded)
             image = self._raster.columns(codes, found, window)
-        self._sources["raster"].data = image
+        if self.is_raster or len(self._sources["raster"].data["image"]):
+            self._sources["raster"].data = image
 
     def _send_arrows(self, window: Window) -> None:
         arrows = self._arrows or dict.fromkeys(_DRAWN["arrows"], np.zeros(0))
         is_seen = window.holds(arrows["x_start"], arrows["y_start"])
         seen = np.flatnonzero(is_seen | window.holds(arrows["x_end"], arrows["y_end"]))
         self.arrows_left_out = len(seen[MOST_ARROWS:])
-        self._sources["arrows"].data = select_rows(arrows, seen[:MOST_ARROWS])
+        if len(seen) or len(self._sources["arrows"].data.get("x_start", ())):
+            self._sources["arrows"].data = select_rows(arrows, seen[:MOST_ARROWS])
 
     def _look_at(self, x: float, y: float, width: float, rows: float) -> None:
         _centre(self.figure.x_range, x, width)
@@ -222,11 +257,22 @@ class HeapMapPlot:
         """Size the plot for these rows. A view that is zoomed in stays where it is."""
         plot, rows, width = self.figure, max(layout.rows, 1), layout.width
         row_pixels = min(max(22, 17 * int(layout.lanes.max(initial=1))), 200)
-        plot.frame_height = min(max(rows * row_pixels, 44), self._most_frame_height)
+        # The map grows to twice its usual height rather than leave a row without a label.
+        most = self._most_frame_height
+        height = min(max(rows * row_pixels, 44), most)
+        self.labels_every_row = rows * _LABEL_PIXELS <= 2 * most
+        least = rows * _LABEL_PIXELS if self.labels_every_row else most
+        height = max(height, least + 3 * _LABEL_PIXELS * (least > most))
+        # A few rows more or fewer do not move what lies below the map.
+        if not max(least, 0.8 * height) <= (plot.frame_height or 0) <= 1.25 * height:
+            plot.frame_height = height
+        # The wheel leaves rows alone, unless that is how to make room for their labels.
+        self._wheel.dimensions = "width" if self.labels_every_row else "both"
         texts = columns.row_columns(layout, np.arange(layout.rows)[:: max(1, layout.rows // 50)])
+        notes = (note.partition("  ")[0] for note in texts["note"])  # the script adds addresses
         # Fixed borders keep the frame still while its labels change.
         plot.min_border_left = 14 + int(6.5 * max(map(len, texts["tick"]), default=0))
-        needed = 24 + int(6.3 * max(map(len, texts["note"]), default=0))
+        needed = 24 + int(6.3 * max(map(len, notes), default=0))
         plot.min_border_right = max(plot.min_border_right or 0, needed)
         if self._extent == (rows, width):
             return
@@ -244,11 +290,12 @@ class HeapMapPlot:
         plot = self.figure
         plot.grid.visible = False
         theme.in_bytes(plot.xaxis[0])
-        ticker = models.BasicTicker(min_interval=1, desired_num_ticks=self._most_frame_height // 17)
+        given = {"plot": plot, "LEAST": _LABEL_PIXELS}
+        ticker = models.CustomJSTicker(args=given, major_code=_ROW_TICKS)
         plot.add_layout(models.LinearAxis(), "right")
         for axis, column in zip(plot.yaxis, ("tick", "note"), strict=True):
             theme.style_axis(axis)
-            arguments = {"rows": self._sources["rows"], "column": column}
+            arguments = {"plot": plot, "rows": self._sources["rows"], "column": column}
             axis.formatter = models.CustomJSTickFormatter(args=arguments, code=_ROW_TEXT)
             axis.update(ticker=ticker, axis_line_color=None, major_tick_line_color=None)
             axis.update(major_tick_in=0, major_tick_out=0)
@@ -278,7 +325,7 @@ class HeapMapPlot:
         text.update(text_baseline="middle", text_color="ink")
         plot.add_glyph(drawn["labels"], text)
         quads("rings", line_color="white", line_width=5)
-        quads("rings", line_color=theme.SELECTED, line_width=3)
+        quads("rings", line_color="colour", line_width="width")
         for colour, width, size in (("#ffffffb0", 3.5, 9), ("#1b1b1b", 1.3, 7)):
             line = {"line_color": colour, "line_width": width}
             head = models.VeeHead(size=size, fill_color=colour, **line | {"line_width": width / 2})
@@ -287,8 +334,10 @@ class HeapMapPlot:
     def _add_script(self, drawn: dict[str, Any]) -> None:
         arguments = {"plot": self.figure, "given": self._sources, "drawn": drawn}
         arguments |= {"fills": self._fills, "BAR": BAR, "INK": INK, "MOST_ARROWS": MOST_ARROWS}
+        arguments |= {"SELECTED": theme.SELECTED, "FOUND": FOUND, "MOST_RINGS": MOST_RINGS}
         script = models.CustomJS(args=arguments, code=_SCRIPT, module=False)
-        changes = [*self.viewport, (self.figure, "inner_height"), (self._fills, "palette")]
+        changes = [*self.viewport, (self._fills, "palette")]
+        changes += [(self.figure, name) for name in ("inner_height", "min_border_right")]
         for model, name in [*changes, *((source, "data") for source in self._sources.values())]:
             model.js_on_change(name, script)
 

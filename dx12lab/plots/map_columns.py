@@ -62,10 +62,11 @@ class Window(NamedTuple):
 
 def heap_labels(layout: MapLayout, heaps: Integers) -> list[str]:
     """What the map calls each heap; committed ones are drawn together, and named by pool."""
-    committed = layout.capture["heap_kind"].values[heaps] == "committed"
-    own = own_labels(layout.capture, heaps)
-    own[committed] = layout.heap_pool[heaps][committed] + " committed"
-    return own.tolist()
+    heaps, heap_of = np.unique(heaps, return_inverse=True)
+    committed = column(layout.capture, "heap_kind")[heaps] == "committed"
+    own = layout.heap_pool[heaps] + " committed"
+    own[~committed] = own_labels(layout.capture, heaps[~committed])
+    return own[heap_of].tolist()
 
 
 def row_columns(layout: MapLayout, rows: Integers) -> Columns:
@@ -75,7 +76,7 @@ def row_columns(layout: MapLayout, rows: Integers) -> Columns:
         "size": layout.row_size[rows] * 1.0,
         "live": layout.heap_is_live[layout.row_heap[rows]].astype(np.uint8),
         "label": labels,
-        "tick": [fitted(label, 26) for label in labels],
+        "tick": [fitted(label, 36) for label in labels],
         "note": [_row_note(layout, row) for row in rows.tolist()],
     }
 
@@ -86,6 +87,9 @@ def _row_note(layout: MapLayout, row: int) -> str:
     if not layout.heap_is_live[heap]:
         is_gone = column(layout.capture, "heap_stop")[heap] <= layout.event
         return "released" if is_gone else "not yet created"
+    if (parts := layout.row_parts[row]) > 1:
+        whole = format_bytes(column(layout.capture, "heap_size")[heap])
+        return f"{whole}, row {layout.row_part[row] + 1} of {parts}"
     if layout.row_is_committed[row]:
         return f"{format_bytes(size)} in {counted(layout.row_count[row], 'heap')}"
     note = f"{percent((size - layout.row_free[row]) / max(size, 1))} of {format_bytes(size)}"
@@ -104,11 +108,10 @@ def tooltip_columns(layout: MapLayout, placement: Integers) -> Columns:
     addresses = [NOT_RECORDED] * len(placement)
     for at in np.flatnonzero(base[heap] != UNKNOWN_ADDRESS).tolist():
         addresses[at] = f"0x{int(base[heap[at]]) + int(offset[at]):X}"
-    heaps, heap_of = np.unique(heap, return_inverse=True)
     return {
         "name": column(capture, "resource_name")[resource].tolist(),
         "kind": column(capture, "resource_kind")[resource].tolist(),
-        "heap": np.array(heap_labels(layout, heaps), object)[heap_of].tolist(),
+        "heap": heap_labels(layout, heap),
         "size": column(capture, "placement_size")[placement] * 1.0,
         "offset": offset * 1.0,
         "padding": layout.padding[placement] * 1.0,
@@ -166,8 +169,8 @@ class Raster:
         filled = np.diff(self._filled[before] - (self._reach[before] - at).clip(0))
         span = np.diff(at)
         shade = (filled * 2 > span).view(np.uint8) + (filled * 10 > span * 9).view(np.uint8)
-        values = np.append(0, 2 + codes * len(SHADES)).astype(np.uint8)
-        image = np.where(filled > 0, values[before[:, 1:]] + shade, (span > 0).view(np.uint8))
+        code = take(codes, before[:, 1:] - 1, 0).astype(np.uint8)
+        image = np.where(filled > 0, 2 + code * len(SHADES) + shade, (span > 0).view(np.uint8))
         if len(rows) > window.height:
             image = _thinned(image, -(-len(rows) // window.height))
         line = (layout.blocks.row[highlighted] - first) * len(image) // count
@@ -175,7 +178,7 @@ class Raster:
         column = ((start - window.left) // window.pixel).astype(np.int64)
         shows = (line >= 0) & (line < len(image)) & (column < window.width)
         shows &= layout.blocks.end[highlighted] > window.left
-        image[line[shows], column[shows]] = values[highlighted[shows] + 1] + len(SHADES) - 1
+        image[line[shows], column[shows]] = 1 + (codes[highlighted[shows]] + 1) * len(SHADES)
         extent = {
             "x": window.left,
             "y": first - 0.5,

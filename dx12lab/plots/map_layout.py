@@ -12,11 +12,12 @@ from dx12lab._errors import check_choice
 from dx12lab.heaps.fragmentation import padding_of
 from dx12lab.heaps.groups import pools_of, segment_columns
 from dx12lab.heaps.ranges import Ranges, gaps, heap_bases
-from dx12lab.model.rows import Integers, Mask, distinct, live_at, positions, sum_by, take
+from dx12lab.model.rows import Integers, Mask, column, distinct, live_at, positions, sum_by, take
 
 SORTS = ("pool", "size", "free", "fill", "address", "source")
 BAR = 0.84  # of a row's height
 _LEAST_COMMITTED_ROWS = 12
+_MOST_OVERHANG = 1.5  # times the length of a row, beyond which a committed resource wraps
 
 
 class Spans:
@@ -45,7 +46,8 @@ class MapLayout:
     """One event of a Capture. Each heap has a row, and committed resources share rows.
 
     `blocks` are the boxes of the live placements, in map order. For each, `placement`, `resource`
-    and `heap` give a position in the Capture's table.
+    and `heap` give a position in the Capture's table. A committed resource that would dwarf the
+    heaps wraps over several rows at the same scale, with a block in each: `leads` marks the first.
 
     Args:
         heaps: A mask of the heaps to show; by default, all.
@@ -65,27 +67,36 @@ class MapLayout:
         check_choice("order", sort_by, SORTS)
         self.capture, self.event = capture, event
         self.heap_is_live = live_at(capture, "heap", event)
-        is_committed = capture["heap_kind"].values == "committed"
+        is_committed = column(capture, "heap_kind") == "committed"
         shown = self.heap_is_live | (keep_rows & ~is_committed)
         shown &= True if heaps is None else heaps
         placement = np.flatnonzero(live_at(capture, "placement", event))
-        heap = positions(capture, "heap", capture["placement_heap"].values[placement])
+        heap = positions(capture, "heap", column(capture, "placement_heap")[placement])
         is_shown = take(shown, heap, False)
         placement, heap = placement[is_shown], heap[is_shown]
-        offset = capture["placement_offset"].values[placement]
-        size = capture["placement_size"].values[placement]
+        offset = column(capture, "placement_offset")[placement]
+        size = column(capture, "placement_size")[placement]
         self._lay_out_rows(shown, is_committed, sum_by(heap, size, len(shown)), sort_by)
 
         row, start = self.heap_row[heap], self.heap_start[heap] + offset
+        end = last = start + size
+        leads = np.ones(len(row), bool)
+        if self.row_part.any():
+            at, part = _parts(self.row_parts[row])
+            placement, heap, row, leads = placement[at], heap[at], row[at] + part, part == 0
+            start, last = ((each[at] - part * self._length).clip(0) for each in (start, end))
+            is_cut = part + 1 < self.row_parts[row]
+            start, end = (np.where(is_cut, np.minimum(e, self._length), e) for e in (start, last))
         # What a faulty program placed past the end of a heap is drawn sticking out of it.
         extent = self.row_size.copy()
-        np.maximum.at(extent, row, start + size)
+        np.maximum.at(extent, row, end)
         order = np.argsort(heap_bases(extent)[row] + start, kind="stable")
         self.placement, self.heap = placement[order], heap[order]
+        self.leads, self._beyond = leads[order], (last - end)[order]
         self.resource = positions(
-            capture, "resource", capture["placement_resource"].values[self.placement]
+            capture, "resource", column(capture, "placement_resource")[self.placement]
         )
-        self.blocks = Spans(row[order], start[order], (start + size)[order], extent)
+        self.blocks = Spans(row[order], start[order], end[order], extent)
         self.lane, self.lanes = _lanes(self.blocks)
         self.width = int(extent.max(initial=1))
 
@@ -110,11 +121,15 @@ class MapLayout:
         return padding_of(self.capture)
 
     def boxes(self, blocks: Integers) -> dict[str, NDArray[Any]]:
-        """The left, right, top and bottom of these blocks. The top has the smaller y."""
+        """The left, right, top and bottom of these blocks. The top has the smaller y.
+
+        `beyond` is the bytes of a wrapped resource that lie in later rows.
+        """
         height = BAR / self.lanes[blocks]
         top = self.blocks.row[blocks] - BAR / 2 + self.lane[blocks] * height
         left, right = self.blocks.start[blocks], self.blocks.end[blocks]
-        return {"left": left * 1.0, "right": right * 1.0, "top": top, "bottom": top + height}
+        box = {"left": left * 1.0, "right": right * 1.0, "top": top, "bottom": top + height}
+        return box | {"beyond": self._beyond[blocks] * 1.0}
 
     def blocks_of(self, ids: Any) -> Integers:
         """The blocks of the resources with these ids, in map order."""
@@ -124,7 +139,7 @@ class MapLayout:
 
     def resource_ids(self, blocks: Any) -> list[int]:
         """The ids of these blocks' resources, each once."""
-        ids = self.capture["resource"].values[self.resource[blocks]]
+        ids = column(self.capture, "resource")[self.resource[blocks]]
         return list(dict.fromkeys(ids.tolist()))
 
     def block_at(self, x: float, y: float, slack: float = 0) -> int | None:
@@ -141,7 +156,7 @@ class MapLayout:
         return int(near[best[0]]) if len(best) else None
 
     def _lay_out_rows(self, shown: Mask, committed: Mask, used: Integers, sort_by: str) -> None:
-        capture, size = self.capture, self.capture["heap_size"].values
+        capture, size = self.capture, column(self.capture, "heap_size")
         segment, segments = segment_columns(capture)
         pools = pools_of(capture, segment)
         #: For each heap: its pool's name, its row or -1, and where in that row it starts.
@@ -154,13 +169,15 @@ class MapLayout:
         alone = np.flatnonzero(shown & committed)
         alone = alone[np.lexsort((-size[alone], pools.of_row[alone]))]
         most_rows = max(_LEAST_COMMITTED_ROWS, len(explicit) // 2)
-        length = max(size[shown].max(initial=1), -(-size[alone].sum() // most_rows))
+        longest = size[explicit if len(explicit) else alone].max(initial=1)
+        self._length = length = max(longest, -(-size[alone].sum() // most_rows), 1)
         ends = np.cumsum(size[alone])
         pool_ends = np.searchsorted(pools.of_row[alone], pools.of_row[alone], side="right")
         first = 0
         while first < len(alone):
             origin = ends[first] - size[alone[first]]
             last = min(np.searchsorted(ends, origin + length, side="right"), pool_ends[first])
+            last = max(last, first + 1)
             members = alone[first:last]
             self.heap_row[members] = len(explicit) + len(leaders) - 1
             self.heap_start[members] = ends[first:last] - size[members] - origin
@@ -175,15 +192,27 @@ class MapLayout:
             "size": (-total,),
             "free": (filled - total,),
             "fill": (filled / np.maximum(total, 1),),
-            "address": (capture["heap_address"].values[leader], committed[leader]),
+            "address": (column(capture, "heap_address")[leader], committed[leader]),
             "source": (committed[leader],),
         }
         order = np.lexsort(keys[sort_by])
-        self.heap_row = take(np.argsort(order), self.heap_row)
-        #: For each row: its (first) heap, its length, and the number of heaps in it.
-        self.row_heap, self.row_size = leader[order], total[order]
-        self.row_count = sum_by(self.heap_row, 1, len(leader))
+        leader, total = leader[order], total[order]
+        parts = np.where(total > _MOST_OVERHANG * length, -(-total // length), 1)
+        self.heap_row = take((np.cumsum(parts) - parts)[np.argsort(order)], self.heap_row)
+        #: For each row: which part of a wrapped resource it is, and of how many; its (first) heap,
+        #: its length, and the number of heaps that start in it.
+        at, self.row_part = _parts(parts)
+        self.row_parts, self.row_heap = parts[at], leader[at]
+        is_last = self.row_part + 1 == self.row_parts
+        self.row_size = np.where(is_last, total[at] - self.row_part * length, length)
+        self.row_count = sum_by(self.heap_row, 1, len(at))
         self.row_is_committed = committed[self.row_heap]
+
+
+def _parts(counts: Integers) -> tuple[Integers, Integers]:
+    """Each position as often as its count says, and the number of each repeat."""
+    at = np.repeat(np.arange(len(counts)), counts)
+    return at, np.arange(len(at)) - (np.cumsum(counts) - counts)[at]
 
 
 def _lanes(blocks: Spans) -> tuple[Integers, Integers]:

@@ -49,7 +49,7 @@ return formatBytes(value) + (value < 1024 ? "" : ` (${value.toLocaleString("en-U
 
 
 class LegendEntry(NamedTuple):
-    """`style` is "fill", "hatch", "outline", "dashed" or "line"."""
+    """`style` is "fill", "hatch", "outline", "dashed", "line", "dashes" or a marker's shape."""
 
     label: str
     colour: str
@@ -91,6 +91,7 @@ def in_bytes(axis: Any) -> None:
     """Ticks at powers of two, labelled in B, KiB or MiB. Send byte counts as float64."""
     axis.ticker = models.AdaptiveTicker(base=2, mantissas=[1], min_interval=1, num_minor_ticks=0)
     axis.formatter = models.CustomJSTickFormatter(code=BYTES_SCRIPT + _BYTE_LABELS)
+    axis.major_label_policy = models.NoOverlap(min_distance=8)
 
 
 def add_tooltips(plot: Any, renderer: Any, tooltips: Any, **options: Any) -> Any:
@@ -151,10 +152,16 @@ def legend_html(entries: Iterable[LegendEntry]) -> str:
 
 def _swatch(entry: LegendEntry) -> str:
     stripes = f"repeating-linear-gradient(135deg, #000a 0 1px, {entry.colour} 1px 4px)"
+    thick = f"height: 14px; border: 2.5px solid {entry.colour}"
+    corners = "polygon(50% 0, 100% 100%, 0 100%)"
     return {
         "fill": f"height: 14px; background: {entry.colour}",
         "hatch": f"height: 14px; background: {stripes}",
         "outline": f"height: 14px; border: 1.5px solid {entry.colour}",
         "dashed": f"height: 14px; border: 1.5px dashed {entry.colour}",
         "line": f"height: 3px; background: {entry.colour}",
+        "dashes": f"border-top: 2px dashed {entry.colour}",
+        "ring": f"{thick}; border-radius: 50%",
+        "diamond": f"{thick}; rotate: 45deg; scale: 0.85",
+        "triangle": f"height: 12px; background: {entry.colour}; clip-path: {corners}",
     }[entry.style]

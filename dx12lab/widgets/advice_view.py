@@ -14,12 +14,13 @@ from dx12lab.advice.pricing import KINDS, Pricer
 from dx12lab.heaps.names import UNNAMED
 from dx12lab.model.arguments import check_size, optional
 from dx12lab.model.notices import remarks
-from dx12lab.model.rows import column, records
+from dx12lab.model.rows import Integers, column, records
 from dx12lab.plots.advice import Waterfall
-from dx12lab.plots.data_table import MOST_ROWS, Column, RowTable
+from dx12lab.plots.data_table import Column, Shortlist, cut_short
+from dx12lab.plots.map_columns import matching_names
 from dx12lab.reports.advice_text import action_sentences, unpriced_sentences
 from dx12lab.widgets.base import View
-from dx12lab.widgets.controls import Paragraph, set_visible, styled
+from dx12lab.widgets.controls import Ids, Paragraph, set_visible, styled
 
 _COLUMNS = (
     Column("name", "Resource", width=400),
@@ -39,7 +40,8 @@ class AdviceView(View):
         budget, keep, kinds: As for `advise`.
 
     Traits: `budget` (None is the recorded one), `off`, a list of the kinds that are switched off,
-    and `action`, the kind whose resources are listed. `result` is the Dataset of `advise`.
+    `action`, the kind whose resources are listed, `search`, which narrows that list, and
+    `selection`, a list of resource ids. `result` is the Dataset of `advise`.
 
     >>> view = dx12lab.AdviceView(dx12lab.example("fragmented"), budget="300 MiB")
     >>> int(view.result["actions_needed"])
@@ -53,6 +55,8 @@ class AdviceView(View):
     budget = traitlets.Any()
     off = traitlets.List(traitlets.Enum(KINDS))
     action = traitlets.Enum(("", *KINDS), "")
+    search = traitlets.Unicode()
+    selection = Ids()
 
     def __init__(
         self,
@@ -66,8 +70,10 @@ class AdviceView(View):
         self._pricer = Pricer(copy_of(capture, keep))
         self._pricing = self._pricer.price(self._kinds)
         self._labels = [step.kind for step in self._pricing.steps]
-        self._plot, self._table = Waterfall(), RowTable("advice_resources", _COLUMNS)
-        self._table.model.selectable = False
+        self._plot, self._table = (
+            Waterfall(),
+            Shortlist("advice_resources", _COLUMNS, self._changes),
+        )
         self.figure, self._caption = self._plot.figure, Paragraph("font-weight: 600")
         self._rows = {kind: self._row(kind) for kind in self._kinds}
         self._list = ipywidgets.GridBox(list(self._rows.values()))
@@ -93,7 +99,7 @@ class AdviceView(View):
         unset = "as recorded" if memory.budgets[memory.tightest] >= 0 else "none"
         slider = self._slider("budget", "Budget", stops, format_bytes, unset)
         slider.layout.width = "420px"
-        return [[slider]]
+        return [[slider, self._search_box()]]
 
     def _body(self) -> list[Any]:
         return [self.figure, self._list, self._caption, self._table.model]
@@ -101,13 +107,16 @@ class AdviceView(View):
     def _connect(self) -> None:
         self._on_traits("off", self._price, self._show)
         self._on_traits("budget", self._show)
-        self._on_traits("action", self._list_resources)
+        self._on_traits(["action", "search"], self._list_resources)
+        self._on_traits("selection", lambda: self._table.select(self._selected()))
+        self._on_plot_change(self._table.picks, self._rows_picked)
         self._on_tap(self.figure, self._bar_tapped)
         for row in self._rows.values():
             row.children[0].observe(self._guarded(self._switched), "value")
 
     def _price(self) -> None:
-        self._pricing = self._pricer.price(set(self._kinds) - set(self.off))
+        with self._working("Pricing the other actions"):
+            self._pricing = self._pricer.price(set(self._kinds) - set(self.off))
         labels = [step.kind for step in self._pricing.steps]
         for at, kind in enumerate(self._labels):  # a row that is off stays where it was
             if kind in self.off:
@@ -129,16 +138,27 @@ class AdviceView(View):
         self._list_resources()
 
     def _list_resources(self) -> None:
-        rows = np.flatnonzero(column(self.result, "change_action") == self.action)
-        shown = {
-            c.field: column(self.result, f"change_{c.field}")[rows[:MOST_ROWS]] for c in _COLUMNS
-        }
-        self._table.show(shown | {"name": np.where(shown["name"] == "", UNNAMED, shown["name"])})
+        self._touched = rows = np.flatnonzero(column(self.result, "change_action") == self.action)
+        found = rows[matching_names(column(self.result, "change_name")[rows], self.search)]
+        self._table.list_items(found, self._selected())
         self._table.fit(len(rows))
         self._table.model.visible = bool(len(rows))
-        listed = f"; the table has the {MOST_ROWS} largest" if len(rows) > MOST_ROWS else ""
-        touches = f"{self.action} touches {counted(len(rows), 'resource')}{listed}."
-        self._caption.text = touches if len(rows) else ""
+        touches = f"{self.action} touches {counted(len(rows), 'resource')}"
+        touches += f", of which the search finds {len(found):,}" if self.search.strip() else ""
+        self._caption.text = f"{touches}{cut_short(len(found))}." if len(rows) else ""
+
+    def _changes(self, rows: Integers) -> dict[str, Any]:
+        shown = {each.field: column(self.result, f"change_{each.field}")[rows] for each in _COLUMNS}
+        return shown | {"name": np.where(shown["name"] == "", UNNAMED, shown["name"])}
+
+    def _selected(self) -> Integers:
+        ids = column(self.result, "change_resource")[self._touched]
+        return self._touched[np.isin(ids, self.selection)]
+
+    def _rows_picked(self) -> None:
+        if (rows := self._table.picked_by_hand()) is not None:
+            ids = np.unique(column(self.result, "change_resource")[rows])
+            self.selection = ids[ids >= 0]
 
     def _switched(self, change: Any) -> None:
         kind = change.owner.description

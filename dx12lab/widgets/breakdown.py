@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import ipywidgets
 import numpy as np
 import traitlets
 import xarray as xr
@@ -18,20 +17,20 @@ from dx12lab.heaps.summary import kinds_of, summary_of_state
 from dx12lab.model.rows import Integers, is_list, sum_by
 from dx12lab.plots import theme
 from dx12lab.plots.bars import BarPlot
-from dx12lab.plots.data_table import MOST_ROWS, Column, Shortlist
+from dx12lab.plots.data_table import Column, Shortlist, cut_short
 from dx12lab.plots.map_columns import matching_names
 from dx12lab.reports.list_text import resource_rows
 from dx12lab.reports.result_text import describe
 from dx12lab.widgets.base import View
 
-_MOST_BARS = 10
+_MOST_BARS, _NARROWEST_BARS = 10, 325
 _GROUPS = ("owner", "kind", "format")
 _COLUMNS = (
     Column("name", "Name", width=380),
     Column("size", "Memory", "bytes", 90),
-    Column("kind", "Kind", width=90),
-    Column("format", "Format", width=150),
-    Column("texels", "Texels", width=90),
+    Column("kind", "Kind", width=110),
+    Column("format", "Format", width=210),
+    Column("texels", "Texels", width=110),
     Column("note", "Note", width=180),
 )
 
@@ -57,13 +56,16 @@ class Breakdown(View):
             for name in _GROUPS
         }
         self._table = Shortlist("list_table", _COLUMNS, self._listed_rows)
+        # On a narrow page, a plot goes to the next line before its figures are cut off.
         bars = row([each.figure for each in self._bars.values()], sizing_mode="stretch_width")
+        bars.styles = {"flex-wrap": "wrap"}
+        for each in bars.children:
+            each.min_width = _NARROWEST_BARS
         self.figure = column(bars, self._table.model, sizing_mode="stretch_width")
 
     def _controls(self) -> list[list[Any]]:
-        box = ipywidgets.Text(description="Search", placeholder="name or *pattern*")
         everything = self._button("Show all", self._show_all, "Undo the clicks on bars")
-        return [[self._bind("search", box, "200px"), everything]]
+        return [[self._search_box(), everything]]
 
     def _body(self) -> list[Any]:
         return [self.figure]
@@ -84,6 +86,7 @@ class Breakdown(View):
         self._pieces, self._resources = holdings(capture), resource_rows(capture)
         groups = (self._grouping.of(capture)[:2], kinds_of(capture), formats_of(capture))
         self._groups = dict(zip(_GROUPS, groups, strict=True))
+        self._table.model.columns[-1].visible = bool(self._resources["note"].any())
         self._table.fit(capture.sizes["resource"])
         self._draw()
 
@@ -106,14 +109,13 @@ class Breakdown(View):
             is_found &= (names == getattr(self, name))[codes] | (not getattr(self, name))
         ids = self._resources.index
         ids = ids[ids.isin(capture["resource"].values[is_found])]
-        self._table.list_items(ids.to_numpy()[:MOST_ROWS], self._selected())
+        self._table.list_items(ids.to_numpy(), self._selected())
         total = format_bytes(self._resources["size"][ids].sum())
         narrowed = ", ".join(filter(None, (getattr(self, name) for name in _GROUPS)))
         listing = f"{counted(len(ids), 'resource')} of {total}"
         listing += f" in {narrowed}" if narrowed else ""
-        rest = f"; the table lists the largest {MOST_ROWS}" if len(ids) > MOST_ROWS else ""
         hint = "" if narrowed else "Click a bar to list its resources."
-        self._set_note(f"{listing}{rest}.", hint, describe(capture, self.verdict))
+        self._set_note(f"{listing}{cut_short(len(ids))}.", hint, describe(capture, self.verdict))
 
     def _draw_bars(self, group: str, names: Any, sizes: Integers, rowless: Integers) -> None:
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]

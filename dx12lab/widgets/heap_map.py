@@ -4,12 +4,11 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import ipywidgets
 import numpy as np
 import pandas as pd
 import traitlets
 import xarray as xr
-from bokeh.layouts import column
+from bokeh.layouts import column as stacked
 
 from dx12lab._errors import InputError, check_choice
 from dx12lab._units import counted, format_bytes
@@ -21,10 +20,10 @@ from dx12lab.heaps.owners import Grouping, with_callers_as_names
 from dx12lab.heaps.snapshot import Moment, Snapshots, find_event
 from dx12lab.heaps.summary import summary_of_state
 from dx12lab.model.checking import checked_capture
-from dx12lab.model.rows import Integers, is_list, is_recorded, positions
+from dx12lab.model.rows import Integers, column, is_list, is_recorded, positions
 from dx12lab.model.stack_text import resource_stacks
-from dx12lab.plots.data_table import MOST_ROWS, Column, Shortlist
-from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.data_table import Column, Shortlist, cut_short
+from dx12lab.plots.heap_map import FOUND, HeapMapPlot
 from dx12lab.plots.map_columns import COLOUR_BY, colouring, heap_labels, search
 from dx12lab.plots.map_layout import SORTS, MapLayout
 from dx12lab.plots.theme import FADED, SELECTED, LegendEntry
@@ -34,13 +33,15 @@ from dx12lab.widgets.breakdown import Breakdown
 from dx12lab.widgets.controls import Ids, set_visible
 
 _SORT_LABELS = ("pool", "largest", "most free", "emptiest", "address", "as in the file")
+_LAYOUT = ("sort_by", "segment", "pool", "method")
+_ZOOM_TIP = "Or to what the search found, and then to each in turn. With neither, show all"
 _COLUMNS = (
     Column("name", "Name", width=380),
     Column("kind", "Kind", width=90),
     Column("size", "Size", "bytes", 90),
-    Column("heap", "Heap", width=170),
+    Column("heap", "Heap", width=220),
     Column("offset", "Offset (bytes)", "number", 110),
-    Column("id", "Resource id", "number", 90),
+    Column("id", "Id", "number", 64),
 )
 
 
@@ -62,7 +63,8 @@ class HeapMap(View):
     """Every heap as a row on a byte axis, above a table of what is in them.
 
     With more than 3,000 allocations in view, it draws pixels without outlines: a paler one is
-    partly free, and a click still selects. Nothing is drawn narrower than a pixel.
+    partly free, and a click still selects. Nothing is drawn narrower than a pixel, and a small
+    allocation that the search finds is ringed.
 
     A list of resources has no map. It gets bars instead, and the filters `owner`, `kind` and
     `format`, which a click on a bar sets.
@@ -110,6 +112,7 @@ class HeapMap(View):
         check_choice("order", sort_by, SORTS)
         event = find_event(checked_capture(capture), at)
         self._grouping = Grouping(owners, group_by, skip)
+        self._origin = ""
         self._make_plots()
         super().__init__(
             capture=capture, event=event, color_by=color_by, sort_by=sort_by, search=search
@@ -124,10 +127,9 @@ class HeapMap(View):
     def _make_plots(self) -> None:
         self._plot, self._table = HeapMapPlot(), Shortlist("heap_map_table", _COLUMNS, self._rows)
         self.figure = self._plot.figure
-        self._plots = column(self.figure, self._table.model, sizing_mode="stretch_width")
+        self._plots = stacked(self.figure, self._table.model, sizing_mode="stretch_width")
 
     def _controls(self) -> list[list[Any]]:
-        box = ipywidgets.Text(description="Search", placeholder="name or *pattern*")
         self._filters = {
             trait: self._dropdown(trait, label, {"all": ""}, "170px")
             for trait, label in (("segment", "Memory"), ("pool", "Pool"))
@@ -136,12 +138,12 @@ class HeapMap(View):
         methods = {"all": "", "placed": "placed", "committed": "committed"}
         return [
             [
-                self._bind("search", box, "200px"),
+                self._search_box(),
                 self._dropdown("color_by", "Colour", COLOUR_BY),
                 self._dropdown("sort_by", "Sort", dict(zip(_SORT_LABELS, SORTS, strict=True))),
                 *self._filters.values(),
                 self._dropdown("method", "Show", methods),
-                self._button("Zoom to selection", self._zoom, "With nothing selected, show all"),
+                self._button("Zoom to selection", self._zoom, _ZOOM_TIP),
             ],
             self._player_controls,
         ]
@@ -152,12 +154,12 @@ class HeapMap(View):
     def _connect(self) -> None:
         self._on_traits("capture", self._show)
         # A new capture moves the slider and the filters, which must not draw it half loaded.
-        self._on_traits("event", lambda: self._defer(self._show_event))
-        self._on_traits(
-            ["sort_by", "segment", "pool", "method"], lambda: self._defer(self._lay_out)
-        )
+        # The map is sent first, so that the browser paints it while the rest is worked out.
+        self._on_traits(["event", *_LAYOUT], lambda: self._defer(self._lay_out))
+        self._on_traits("event", lambda: self._defer(self._describe))
+        self._on_traits(_LAYOUT, lambda: self._defer(self._list))
         self._on_traits("color_by", self._colour, self._draw)
-        self._on_traits("search", self._find, self._draw)
+        self._on_traits("search", self._find, self._draw, self._list, self._reveal_found)
         self._on_traits("selection", self._show_selection)
         self._on_tap(self.figure, self._tapped)
         self._on_plot_change(self._table.picks, self._rows_picked)
@@ -183,7 +185,8 @@ class HeapMap(View):
         self._findings = describe_findings(capture)
         self._colour()
         self._find()
-        self._defer(self._show_event)
+        self._laid_out: tuple[Any, ...] = ()
+        self._defer(self._describe)
 
     def _offer(self, trait: str, options: dict[str, str]) -> None:
         control, chosen = self._filters[trait], getattr(self, trait)
@@ -198,73 +201,97 @@ class HeapMap(View):
 
     def _find(self) -> None:
         self._found = search(self._drawn, self.search)  # None without a search
+        self._zooms = 0
 
-    def _show_event(self) -> None:
+    def _describe(self) -> None:
         capture, event = self.capture, find_event(self.capture, self.event)
         state = self._states.at(event)
-        self._player_controls[2].text = (
-            describe_event(capture, event) if capture.sizes["event"] > 1 else ""
-        )
+        self._player_controls[2].text = _caption(capture, event)
         self._set_verdict(summary_of_state(state, self._grouping).attrs["verdict"])
         self._origin = describe(state, self.verdict)
-        self._lay_out()
+        self._list()
 
     def _lay_out(self) -> None:
+        wanted = (find_event(self.capture, self.event), *(getattr(self, name) for name in _LAYOUT))
+        if wanted == self._laid_out:
+            return
         shown = np.ones(self.capture.sizes["heap"], bool)
         for trait, groups in self._heap_groups.items():
             if getattr(self, trait):
                 shown &= groups == getattr(self, trait)
         if self.method:
-            is_committed = self.capture["heap_kind"].values == "committed"
+            is_committed = column(self.capture, "heap_kind") == "committed"
             shown &= is_committed == (self.method == "committed")
-        event = find_event(self.capture, self.event)
-        self._layout = MapLayout(self._drawn, event, sort_by=self.sort_by, heaps=shown)
+        self._layout = MapLayout(self._drawn, wanted[0], sort_by=self.sort_by, heaps=shown)
+        self._laid_out = wanted
         self._draw()
 
     def _draw(self) -> None:
-        layout = self._layout
-        self._plot.show(layout, self._colours, highlighted=self._found)
-        matching = np.arange(len(layout.placement))
-        if self._found is not None:
-            matching = matching[self._found[layout.placement]]
-        size = (layout.blocks.end - layout.blocks.start)[matching]
-        largest = matching[_largest(size, MOST_ROWS)]
-        self._table.list_items(largest, layout.blocks_of(self.selection))
-        total = f"{counted(len(matching), 'allocation')} of {format_bytes(size.sum())}"
-        rest = f"; the table lists the largest {len(largest)}" if len(matching) > MOST_ROWS else ""
-        self._listing = f"{total} {'shown' if self._found is None else 'found'}{rest}."
-        self._show_selection(reveal=False)
+        self._plot.show(self._layout, self._colours, highlighted=self._found)
+        self._ring_selection()
 
-    def _show_selection(self, *, reveal: bool = True) -> None:
+    def _list(self) -> None:
+        self._lay_out()
+        layout = self._layout
+        matching = np.flatnonzero(layout.leads) if self._found is None else self._hits()
+        size = column(self.capture, "placement_size")[layout.placement[matching]]
+        self._table.list_items(matching, self._selected_rows(), sizes=size)
+        total = f"{counted(len(matching), 'allocation')} of {format_bytes(size.sum())}"
+        how = "shown" if self._found is None else "found"
+        self._listing = f"{total} {how}{cut_short(len(matching))}."
+        self._write_note()
+
+    def _hits(self) -> Integers:
+        """The first block of each allocation that the search found."""
+        if self._found is None:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(self._found[self._layout.placement] & self._layout.leads)
+
+    def _reveal_found(self) -> None:
+        self._plot.reveal(self._hits())
+
+    def _selected_rows(self) -> Integers:
+        blocks = self._layout.blocks_of(self.selection)
+        return blocks[self._layout.leads[blocks]]
+
+    def _show_selection(self) -> None:
+        self._ring_selection(reveal=True)
+        self._table.select(self._selected_rows())
+        self._write_note()
+
+    def _ring_selection(self, *, reveal: bool = False) -> None:
         blocks = self._layout.blocks_of(self.selection)
         self._plot.select(blocks, reveal=reveal)
-        self._table.select(blocks)
         rows = positions(self.capture, "resource", self.selection)
         self._show_stack(resource_stacks(self.capture, rows[rows >= 0]))
         entries = [*self._plot.legend()]
         if self._found is not None:
-            entries.append(LegendEntry("no match", FADED))
+            entries += [
+                LegendEntry("no match", FADED),
+                LegendEntry("small match", FOUND, "outline"),
+            ]
         if len(blocks):
             entries.append(LegendEntry("selected", SELECTED, "outline"))
         self._legend.show(entries if self._plots.visible else [])
-        self._write_note()
 
     def _write_note(self) -> None:
         on_map = self._listing
         if self._plot.is_raster:
             on_map += " Too many are in view to draw one by one: paler pixels are partly free."
+        if not self._plot.labels_every_row:
+            on_map += " Zoom in to see the label of every heap."
         self._set_note(on_map if self._plots.visible else "", self._origin, self._findings)
 
     def _rows(self, blocks: Integers) -> dict[str, Iterable[Any]]:
         layout, capture = self._layout, self._drawn
         resource, placement = layout.resource[blocks], layout.placement[blocks]
         return {
-            "name": [name or UNNAMED for name in capture["resource_name"].values[resource]],
-            "kind": capture["resource_kind"].values[resource],
-            "size": capture["placement_size"].values[placement],
+            "name": [name or UNNAMED for name in column(capture, "resource_name")[resource]],
+            "kind": column(capture, "resource_kind")[resource],
+            "size": column(capture, "placement_size")[placement],
             "heap": heap_labels(layout, layout.heap[blocks]),
-            "offset": capture["placement_offset"].values[placement],
-            "id": capture["resource"].values[resource],
+            "offset": column(capture, "placement_offset")[placement],
+            "id": column(capture, "resource")[resource],
         }
 
     def _tapped(self, tap: Any) -> None:
@@ -283,14 +310,24 @@ class HeapMap(View):
         self._write_note()
 
     def _zoom(self) -> None:
-        self._plot.zoom_to(self._layout.blocks_of(self.selection))
+        layout, hits = self._layout, self._hits()
+        blocks = layout.blocks_of(self.selection)
+        if len(hits) and not np.isin(blocks, hits).any():
+            turn = self._zooms % (len(hits) + 1)  # all of them, and then each
+            chosen = hits[turn - 1 : turn] if turn else hits
+            blocks = np.flatnonzero(np.isin(layout.placement, layout.placement[chosen]))
+            self._zooms += 1
+        self._plot.zoom_to(blocks)
+        self._write_note()
 
 
 class ListBreakdown(Breakdown, HeapMap):  # type: ignore[misc]
     """The `HeapMap` of a list of resources."""
 
 
-def _largest(size: Integers, count: int) -> Integers:
-    """The positions of the `count` largest, in order, without sorting the rest."""
-    chosen = np.arange(len(size)) if len(size) <= count else np.argpartition(-size, count)[:count]
-    return chosen[np.lexsort((chosen, -size[chosen]))]
+def _caption(capture: xr.Dataset, event: int) -> str:
+    count = capture.sizes["event"]
+    if count == 1:
+        return ""
+    when = describe_event(capture, event)
+    return f"{when}, dump {event + 1:,} of {count:,}" if capture.attrs.get("sampled") else when

@@ -25,9 +25,9 @@ from dx12lab.io.follow import Follower
 from dx12lab.model.arguments import check_number
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.model.notices import notice_attrs, notices_of
-from dx12lab.model.rows import is_recorded
+from dx12lab.model.rows import Integers, is_recorded
 from dx12lab.plots import live
-from dx12lab.plots.data_table import Column, RowTable
+from dx12lab.plots.data_table import Column, Shortlist, cut_short
 from dx12lab.plots.history import FootprintPlot, describe_footprint
 from dx12lab.plots.map_columns import COLOUR_BY
 from dx12lab.plots.theme import LegendEntry
@@ -37,7 +37,6 @@ from dx12lab.widgets.bridge import Scripted, script
 from dx12lab.widgets.controls import NOTE, VERDICT, Ids, Paragraph, set_visible
 from dx12lab.widgets.heap_map import HeapMap
 
-_MOST_CHANGES = 100
 _QUIET_SECONDS = 10  # after so long without data, the program may have ended
 _COLUMNS = (
     Column("name", "Changed since the snapshot", width=260),
@@ -98,9 +97,9 @@ class LiveMonitor(View):
         interval: Least seconds between updates.
         color_by, owners: As for `HeapMap`.
 
-    Traits: `paused`, and `selection`, a list of resource ids. `capture` is the Capture so far,
-    `snapshot` the state that `take_snapshot` kept, and `diff` the change since; each may be None,
-    as `capture` and `diff` are between a restart or deletion and the next run's data.
+    Traits: `paused`, `search`, and `selection`, a list of resource ids. `capture` is the Capture so
+    far, `snapshot` the state that `take_snapshot` kept, and `diff` the change since; each may be
+    None, as `capture` and `diff` are between a restart or deletion and the next run's data.
 
     >>> monitor = dx12lab.LiveMonitor("memory.jsonl")
     >>> monitor.verdict
@@ -109,6 +108,7 @@ class LiveMonitor(View):
     """
 
     paused = traitlets.Bool(False)
+    search = traitlets.Unicode()
     selection = Ids()
 
     def __init__(
@@ -134,7 +134,8 @@ class LiveMonitor(View):
         self.figure = column(
             self._footprint.figure, self._fragmentation.figure, sizing_mode="stretch_width"
         )
-        self._changes, self._since = RowTable("live_changes", _COLUMNS, rows=5), Paragraph(VERDICT)
+        self._changes = Shortlist("live_changes", _COLUMNS, self._change_rows, rows=5)
+        self._since = Paragraph(VERDICT)
         self._status, self._timer = Paragraph(NOTE), _Timer(self.refresh, interval)
         super().__init__()
 
@@ -150,7 +151,8 @@ class LiveMonitor(View):
         return [self.figure, self._since, self._changes.model, self._map]
 
     def _connect(self) -> None:
-        self._links.append(traitlets.link((self, "selection"), (self._map, "selection")))
+        for trait in ("search", "selection"):
+            self._links.append(traitlets.link((self, trait), (self._map, trait)))
         self._on_traits("paused", self._show_status)
         self._on_plot_change(ends_of(self._range), self._window_moved)
 
@@ -158,7 +160,7 @@ class LiveMonitor(View):
         """Look for news now, even while paused."""
         if self.comm is None:
             return
-        capture, shown = None, self._error.text
+        capture = None
         try:
             capture, problem = self._follower.poll(), ""
         except InputError as error:
@@ -168,12 +170,11 @@ class LiveMonitor(View):
                 self._forget_run()
             elif self._is_quiet() and not self._was_quiet:
                 capture = self.capture  # to say what was left half-written
-        if capture is not None:
+        is_news, self._problem = problem != self._problem, problem
+        if capture is not None or is_news:
             with self._updating():
-                self._show_capture(capture)
-        if problem or shown == self._problem != "":
-            self._error.text = problem
-        self._problem = problem
+                if capture is not None:
+                    self._show_capture(capture)
         self._show_status()
 
     def take_snapshot(self) -> None:
@@ -185,6 +186,10 @@ class LiveMonitor(View):
             self._footprint.cursor.location = self.capture.sizes["event"] - 0.5
             self._compare()
             self._show_status()
+
+    def _show_errors(self, passing: str) -> None:
+        """What is wrong with the file stays on show, whatever is clicked, until it is mended."""
+        super()._show_errors(self._problem or passing)
 
     def _show_capture(self, capture: xr.Dataset) -> None:
         self._had_run, self._was_quiet = True, self._is_quiet()
@@ -237,10 +242,16 @@ class LiveMonitor(View):
             return
         self.diff = diff(self.snapshot, self._map.capture, owners=self._owners)
         changed = np.flatnonzero(self.diff["resource_change"].values != "unchanged")
-        self._changes.show(change_rows(self.diff, changed[:_MOST_CHANGES]))
+        self._changes.list_items(changed, changed[:0])
         run = "" if _same_run(self.snapshot, self._map.capture) else " of an earlier run"
         verdict = _without_notices(self.diff.attrs["verdict"], self._map.capture)
         self._since.text = f"Since the snapshot{run}: {verdict}"
+        if clause := cut_short(len(changed)):
+            self._since.text += f" There are {len(changed):,} changes{clause}."
+
+    def _change_rows(self, rows: Integers) -> dict[str, Any]:
+        assert self.diff is not None
+        return change_rows(self.diff, rows)
 
     def _show_status(self) -> None:
         capture, name = self.capture, self._follower.path.name

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import traitlets
 import xarray as xr
 from bokeh.layouts import column as stacked
@@ -13,7 +15,7 @@ from dx12lab.model.notices import remarks
 from dx12lab.model.rows import column
 from dx12lab.model.validation import kind_of
 from dx12lab.plots import theme
-from dx12lab.plots.data_table import MOST_ROWS, Column, RowTable
+from dx12lab.plots.data_table import MOST_ROWS, Column, Shortlist, cut_short
 from dx12lab.plots.trend import TrendPlot
 from dx12lab.reports.trend_text import figures_of, telling_owners
 from dx12lab.widgets.base import View
@@ -53,9 +55,15 @@ class TrendView(View):
         self.result: xr.Dataset = builds if kind_of(builds) == "trend" else trend(builds)
         self._figures, self._owners = figures_of(self.result), telling_owners(self.result)
         self._labels = column(self.result, "build").tolist()
-        self._plot, self._table = TrendPlot(self.result), RowTable("trend_table", _COLUMNS)
+        self._plot = TrendPlot(self.result)
+        self._table = Shortlist("trend_table", _COLUMNS, lambda at: dict(self._rows.iloc[at]))
         self._cursor = theme.add_cursor(self._plot.figure)
-        self._listed = [*self._owners[:MOST_ROWS], TOTAL, HEAPS]
+        self._listed = [
+            *self._owners[: MOST_ROWS - 2],
+            TOTAL,
+            HEAPS,
+            *self._owners[MOST_ROWS - 2 :],
+        ]
         self._table.fit(len(self._listed))
         self.figure = stacked(self._plot.figure, self._table.model, sizing_mode="stretch_width")
         jumps = column(self.result, "rise_build")[column(self.result, "rise_kind") == "jump"]
@@ -72,7 +80,7 @@ class TrendView(View):
         ]
 
     def _connect(self) -> None:
-        self._on_traits("owner", self._show_lines)
+        self._on_traits("owner", self._show_lines, self._show_build)
         self._on_traits("build", self._show_build)
         self._on_tap(self._plot.figure, self._tapped)
         self._on_plot_change(self._table.picks, self._row_picked)
@@ -102,18 +110,24 @@ class TrendView(View):
         ):
             rises[name] = ", ".join(filter(None, [rises.get(name), f"{kind} in {build}"]))
         rows = {"before": before, "bytes": now, "growth": now - before, "total": now - first}
-        self._table.show(rows | {"name": self._listed, "rise": [rises[n] for n in self._listed]})
+        names = {"name": self._listed, "rise": [rises[name] for name in self._listed]}
+        self._rows = pd.DataFrame({name: np.asarray(each) for name, each in rows.items()} | names)
+        chosen = np.flatnonzero(self._rows["name"] == self.owner)
+        self._table.list_items(np.arange(len(self._listed)), chosen)
         self._cursor.location = at
         beside = f", beside {self._labels[alike[-1]]}" if alike else ""
         own = column(result, "build_note")[at]
         own = "" if own in " ".join([self.verdict, *remarks(result)]) else own
         self._set_note(
-            f"The table is of {self.build}{beside}.", own, result.attrs["measure"], *remarks(result)
+            f"The table is of {self.build}{beside}{cut_short(len(self._listed))}.",
+            own,
+            result.attrs["measure"],
+            *remarks(result),
         )
 
     def _tapped(self, tap: Any) -> None:
         self.build = self._labels[min(max(round(tap.x), 0), len(self._labels) - 1)]
 
     def _row_picked(self) -> None:
-        if rows := self._table.selected:
+        if (rows := self._table.picked_by_hand()) is not None and len(rows):
             self.owner = self._listed[rows[0]]

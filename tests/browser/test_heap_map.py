@@ -25,6 +25,51 @@ view
 """
 
 
+UNEVEN = """
+import dx12lab, tests.captures
+rows = ["heap,offset,size,name,heap_size,heap_kind", "c,0,228 MiB,atlas,228 MiB,committed"]
+rows += [f"h{n // 10},{n % 10} MiB,1 MiB,rock {n},32 MiB,explicit" for n in range(400)]
+rows += [f"h{n},{n} MiB,256,a speck {n},32 MiB,explicit" for n in (12, 30)]
+view = dx12lab.HeapMap(tests.captures.loaded("\\n".join(rows)))
+view
+"""
+ROW_LABELS = """((axis) => axis.formatter.doFormat(axis.ticker.get_ticks(
+    model('heap_map').y_range.min, model('heap_map').y_range.max, model('heap_map').y_range, 0
+).major, {loc: 0}))(model('heap_map').left[0])"""
+CUT_OFF = """(cells) => cells.filter((each) => each.scrollWidth > each.clientWidth + 1
+    || each.scrollHeight > each.clientHeight + 2).map((each) => each.textContent)"""
+
+
+def test_uneven_heaps_on_a_narrow_page(lab):
+    lab.page.set_viewport_size({"width": 1100, "height": 1400})
+    lab.command("application:toggle-left-area")
+    lab.show(UNEVEN)
+    labels = [f"h{n}" for n in range(40)] + ["(all heaps) committed"] * 8  # 228 MiB by 32
+    assert (lab.js(ROW_LABELS), lab.js("model('heap_map').x_range.end")) == (labels, 32 * MIB)
+    assert "403 allocations" in lab.python("view.note")
+    cells = lab.page.locator(".slick-cell, .slick-cell span, .slick-header-column")
+    assert cells.evaluate_all(CUT_OFF) == []
+
+    lab.page.mouse.move(*lab.point("heap_map", 4 * MIB, 5))
+    lab.page.mouse.wheel(0, -300)
+    lab.wait_for_python(f"view.figure.x_range.end < {20 * MIB}")
+    assert lab.js(ROW_LABELS) == labels
+
+    # The specks are the smallest of 403, and the first by name.
+    assert "a speck 12" not in lab.column("heap_map_table_rows", "name")
+    lab.page.locator(".slick-header-column", has_text="Name").click()
+    lab.page.locator(".slick-cell", has_text="a speck 12").wait_for()
+
+    lab.control("search").locator("input").fill("speck")
+    lab.wait("model('heap_map_drawn_rings').data.left.length > 0")
+    zoom = lab.page.get_by_role("button", name="Zoom to selection")
+    zoom.click()
+    lab.wait("model('heap_map_drawn_rings').data.left.length === 2")
+    for name in ("a speck 12", "a speck 30"):
+        zoom.click()
+        lab.wait(f"model('heap_map_drawn_labels').data.text.includes({name!r})")
+
+
 def test_search_zoom_click_and_reload(lab):
     lab.show(SMALL)
     lab.control("search").locator("input").fill("ROC")
@@ -84,6 +129,9 @@ def test_a_crowded_map_is_pixels_until_zoomed(lab):
         picture.getpixel(tuple(lab.point("heap_map", MIB // 4, y)))[1] for y in (4, 350, 697)
     ]
     assert [each > 50 for each in saturation] == [True, True, False]
+    lab.python(run="view.search = 'asset_17999'")
+    lab.wait("model('heap_map_drawn_rings').data.left.length === 1")
+    lab.python(run="view.search = ''")
     lab.page.mouse.move(*lab.point("heap_map", 20 * MIB, 300))
     for _ in range(4):
         lab.page.mouse.wheel(0, -300)
@@ -105,6 +153,8 @@ def test_an_error_shows_in_the_widget_and_then_clears(lab):
     lab.python(run="view.event = 7")
     lab.wait_for_text("There is no event 7")
     lab.choose("color_by", "pool")
+    lab.wait_for_python("view.color_by == 'pool' and 'no event 7' in view.error")
+    lab.python(run="view.event = 0")
     lab.page.locator(".dx12lab-error").wait_for(state="hidden")
 
 

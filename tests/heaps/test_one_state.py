@@ -186,11 +186,21 @@ def test_every_split_adds_up_within_each_segment():
         (["//server/a", "\\\\nas\\b", "UI/c"], "server nas UI"),
         (["a\0b", "c\nd", "c"], "a c c"),
         ([], ""),
+        (["Level0/a", "Level6/b", "level_02/c", "Level"], "Level0 Level6 level_02 Level"),
+        (["Level1_rock_7", "Level_2_rock", "LOD0", "SubLevel3/a"], "Level1 Level_2 LOD0 SubLevel3"),
+        (["Chunk1/a", "Chunk4711/a", "Lightmap2", "Impact3"], "Chunk Chunk Lightmap Impact"),
+        (["Level4711/a", "Level_4711_a", "Map01/a"], "Level Level Map01"),
     ],
 )
 def test_owners_without_patterns(names, owners):
     codes, labels = owners_of(np.array(names, object))
     assert labels[codes].tolist() == owners.split()
+
+
+def test_a_numbered_name_has_one_owner_whatever_is_beside_it():
+    names = [f"{word}{number}/rock" for word in ("Level", "Chunk") for number in range(0, 300, 7)]
+    codes, labels = owners_of(np.array(names, object))
+    assert labels[codes].tolist() == [owners_of(np.array([name], object))[1][0] for name in names]
 
 
 def test_a_history_is_read_at_its_end_and_an_empty_end_warns():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import dx12lab
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.plots.map_columns import Raster, Window, row_columns
-from dx12lab.plots.map_layout import MapLayout
+from dx12lab.plots.map_layout import SORTS, MapLayout
 from tests.captures import crowded, loaded
 from tests.support import KIB, MIB
 
@@ -65,6 +65,28 @@ def test_thousands_of_committed_resources_share_a_few_rows():
     assert (layout.row_size.sum(), layout.row_free.sum(), layout.lanes.max()) == (size.sum(), 0, 1)
 
 
+@given(st.lists(st.integers(1, 400), min_size=1, max_size=6), st.sampled_from(SORTS))
+def test_a_huge_committed_resource_wraps_at_the_scale_of_the_heaps(sizes, order):
+    rows = [f"c{at},0,{size},{size},committed" for at, size in enumerate(sizes)]
+    capture = loaded(
+        "\n".join(["heap,offset,size,heap_size,heap_kind", "a,0,8,32,explicit", *rows])
+    )
+    layout = MapLayout(capture, sort_by=order)
+    box = layout.boxes(np.arange(len(layout.placement)))
+    drawn = np.bincount(layout.placement, box["right"] - box["left"])
+    assert drawn.tolist() == [8, *sizes]
+    assert sorted(layout.placement[layout.leads]) == list(range(len(sizes) + 1))
+    assert layout.width <= 1.5 * max(32, -(-sum(sizes) // 12))
+    assert (layout.row_size.sum(), layout.row_free.sum()) == (32 + sum(sizes), 24)
+
+
+def test_a_heap_known_by_its_pointer_gets_a_readable_label():
+    view = dx12lab.HeapMap(
+        loaded("heap,offset,size\n0x7ff6a0001000,0,8\n000001F4A2B3C4D0,0,8\nUI,0,8")
+    )
+    assert source(view, "rows")["label"] == ["heap 0", "heap 1", "UI"]
+
+
 def test_a_row_shows_its_addresses_where_they_are_known():
     capture = build_capture({"heap": {"size": [MIB], "address": [2**63]}})
     assert row_columns(MapLayout(capture), np.arange(1))["note"] == [
@@ -93,7 +115,7 @@ def test_what_is_sent_does_not_grow_with_the_capture():
     view = dx12lab.HeapMap(crowded(1500, 60_000), search="asset_59999")
     assert source(view, "raster")["image"][0].nbytes < 500_000
     assert "1 allocation" in view.note
-    view.selection = np.array([59_999])
+    assert [name[-11:] for name in source(view, "blocks")["name"]] == ["asset_59999"]  # to ring
     view._zoom()
     sent = source(view, "blocks")
     assert np.array(sent["name"])[sent["faded"] == 0].item().endswith("asset_59999")
