@@ -1,11 +1,15 @@
 """The command `textures`."""
 
+from dataclasses import replace
+
 import click
 
 import dx12lab
 from dx12lab.cli.options import OUTPUT, SIZE, check_suffix, json_option, one_of, top_option
-from dx12lab.io.files import check_spared
+from dx12lab.io.files import REPORT, check_before_work, check_spared, kind_of
 from dx12lab.reports.text import printable
+
+_TABLE = kind_of("texture,name".encode("utf-8-sig"))
 
 
 @click.command()
@@ -23,6 +27,12 @@ from dx12lab.reports.text import printable
     metavar="CSV",
     help='Or "auto", "orbit" or "standing". By default, the file\'s own or else automatic ones.',
 )
+@click.option(
+    "--eye-height",
+    type=float,
+    help="For standing places, in the file's units. By default 1.7 m, in a unit that is guessed.",
+)
+@click.option("--up", type=one_of("x", "y", "z"), help="The up axis, if it is not the file's.")
 @click.option(
     "--anisotropy",
     type=one_of("1", "2", "4", "8", "16"),
@@ -64,6 +74,8 @@ def textures(
     model: str,
     resolutions: tuple[str, ...],
     cameras: str | None,
+    eye_height: float | None,
+    up: str | None,
     anisotropy: str,
     bias: float,
     formats: tuple[str, ...],
@@ -77,6 +89,7 @@ def textures(
     MODEL is a file, or a built-in scene such as "interior". It exits with 1 if a limit fails, or
     if something that could not be judged might break one.
     """
+    from dx12lab.feedback.simulate import as_scene
     from dx12lab.io.tables.export import write_csv
     from dx12lab.reports.audit_text import audit_json, audit_rows, audit_text
     from dx12lab.reports.json_output import json_text
@@ -85,12 +98,18 @@ def textures(
         check_suffix(output, ".html", ".htm", ".csv")
         for source in filter(None, (model, cameras)):
             check_spared(output, source)
+        check_before_work(output, _TABLE if output.lower().endswith(".csv") else REPORT)
+    if eye_height is not None and cameras not in (None, "auto", "standing"):
+        raise click.UsageError("--eye-height is for standing places, not for these --cameras.")
     kind = "trilinear" if anisotropy == "1" else "anisotropic"
     sampler = dx12lab.Sampler(filter=kind, max_anisotropy=int(anisotropy), bias=bias)
     # A format with no key is for what the others leave, wherever it stands.
     rules = sorted((each.rpartition("=")[::2] for each in formats), key=lambda rule: not rule[0])
+    scene = replace(as_scene(model), up=up) if up else model
+    if eye_height is not None:
+        scene, cameras = as_scene(scene).with_standing_places(eye_height=eye_height), None
     audit = dx12lab.audit_textures(
-        model,
+        scene,
         viewport=resolutions,
         sampler=sampler,
         cameras=cameras,

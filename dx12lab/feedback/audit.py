@@ -13,7 +13,7 @@ from dx12lab._errors import InputError, warn
 from dx12lab._progress import progress_bar
 from dx12lab._units import Size
 from dx12lab.feedback.audit_formats import Formats, as_shipped, resized, texel_bytes
-from dx12lab.feedback.audit_survey import Survey, resolutions_of
+from dx12lab.feedback.audit_survey import Survey, resolutions_of, unseen_masks
 from dx12lab.feedback.audit_verdict import MUCH_OF_A_VIEW, RULES, conclusions, held_to
 from dx12lab.feedback.needed_tiles import finest_in_tiles, needed_bytes, tiling_of
 from dx12lab.feedback.settings import FULL_HD, Settings
@@ -42,6 +42,7 @@ from dx12lab.scene.scene import Scene, slots_of
 # It asks for the finest mips of any filter, so no saving rests on a game's choosing a cheaper one.
 ANISOTROPIC_16X = Sampler(filter="anisotropic", max_anisotropy=16)
 STATUSES = ("keep", "reduce", "too_small", "not_seen", "stand_in")
+AT_EACH = ("needed_mip", "advised_width", "advised_height", "magnification", "saved_bytes")
 
 _FLAT_COLOUR_SIDE = 8  # a texture this small is meant to be magnified
 _SMALL_PART = 0.25
@@ -109,6 +110,7 @@ AUDIT = Schema(
         integer("needed_mip_at", "The needed mip at each resolution", "mip", dims=_EACH),
         integer("advised_width_at", "The advised width at each resolution", "texels", dims=_EACH),
         integer("advised_height_at", "The advised height there", "texels", dims=_EACH),
+        integer("magnification_at", "The magnification there", "pixels", dims=_EACH),
         byte_count("saved_bytes_at", "What that size saves", dims=_EACH),
     ),
 )
@@ -176,6 +178,10 @@ def audit_textures(
     with progress_bar("Auditing textures", len(surveys) * len(views), "view") as bar:
         for survey in surveys:
             survey.look(scene.cameras, bar.update)
+    for survey in surveys:
+        if masks := unseen_masks(geometry.scene, survey):
+            with progress_bar("Looking for alpha masks", len(views), "view") as bar:
+                survey.look(scene.cameras, bar.update, Geometry(masks))
 
     alone = [_advice(scene, [survey], ignored) for survey in surveys]
     advice = _advice(scene, surveys, ignored)
@@ -197,10 +203,7 @@ def audit_textures(
         },
         variables={
             **_totals(advice),
-            **{
-                f"{name}_at": np.stack([each[name] for each in alone], 1)
-                for name in ("needed_mip", "advised_width", "advised_height", "saved_bytes")
-            },
+            **{f"{name}_at": np.stack([each[name] for each in alone], 1) for name in AT_EACH},
             "bytes": advice["bytes"].clip(0).sum(),
             "stand_in_count": (advice["status"] == "stand_in").sum(),
             "ignored_pixels": ignored,

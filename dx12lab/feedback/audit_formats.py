@@ -16,7 +16,7 @@ from dx12lab.scene.scene import Scene, slots_of
 Formats = str | Mapping[str, str] | None
 
 _DECODED = "R8G8B8A8_UNORM"  # what `load` makes of source art
-_LONGEST_SIDE = 16384  # D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION
+LONGEST_SIDE = 16384  # D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION
 _ANY_CHANNELS = "BC7_UNORM"
 _COLOURS = ("baseColor", "emissive", "diffuse", "sheenColor", "specularColor", "ambient")
 _ONE_CHANNEL = (
@@ -41,13 +41,13 @@ def as_shipped(scene: Scene, formats: Formats) -> tuple[Scene, list[bool]]:
     ]
     textures = list(scene.textures)
     for at, texture in enumerate(scene.textures):
-        halvings = ((max(texture.width, texture.height) - 1) // _LONGEST_SIDE).bit_length()
+        halvings = ((max(texture.width, texture.height) - 1) // LONGEST_SIDE).bit_length()
         if is_art[at]:
             shipped = replace(texture, format=chosen[at] or _usual(slots[at]))
             textures[at] = resized(shipped, halvings)
         elif halvings:
             problem = f"The texture {texture.name!r} is larger than Direct3D allows"
-            remedy = f"Give it at most {_LONGEST_SIDE:,} texels a side."
+            remedy = f"Give it at most {LONGEST_SIDE:,} texels a side."
             raise InputError(problem, source=scene.name, remedy=remedy)
     return scene.with_textures(textures), is_art
 

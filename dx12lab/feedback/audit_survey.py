@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from dx12lab.feedback.settings import Settings
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.rows import Integers
 from dx12lab.scene.camera import Cameras
+from dx12lab.scene.mesh import Mesh
+from dx12lab.scene.scene import Scene
 
 RESOLUTIONS = {
     "720p": (1280, 720),
@@ -34,6 +37,7 @@ class Survey:
         from dx12lab.feedback.pixel_counts import PixelCounter  # which loads numba
 
         self.counter, self.viewport = PixelCounter(geometry, settings), settings.viewport
+        self._settings = settings
         spare = math.prod(self.viewport) / _MOST_PIXELS_OF_MANY_VIEWS
         self.step = math.ceil(math.sqrt(spare)) if is_sparse else 1
         self.pixels: Any = 0  # by mip, in all views
@@ -41,18 +45,23 @@ class Survey:
         self.finer = _Worst()  # by mip: pixels that want it, or a finer one
         self.magnified = _Worst()  # by n: pixels that want a texture 2 ** (n + 1) times as wide
 
-    def look(self, cameras: Cameras, on_view: Callable[[], Any]) -> None:
-        """Close-ups magnify nearly any texture, so they do not make one too small."""
+    def look(self, cameras: Cameras, on_view: Callable[[], Any], masks: Any = None) -> None:
+        """Close-ups magnify nearly any texture, so they do not make one too small.
+
+        `masks` is a Geometry of `unseen_masks` to look at instead. Nor are those too small.
+        """
+        from dx12lab.feedback.pixel_counts import PixelCounter  # which loads numba
+
+        counter = PixelCounter(masks, self._settings) if masks else self.counter
         width, height = (-(-side // self.step) for side in self.viewport)
-        for number, (camera, is_close) in enumerate(
-            zip(cameras.views, cameras.close_ups, strict=True)
-        ):
-            counts = self.counter.view(camera, (width, height))
+        is_exempt = cameras.close_ups | bool(masks)
+        for number, camera in enumerate(cameras.views):
+            counts = counter.view(camera, (width, height))
             pixels, magnified = (each * self.step**2 for each in (counts.pixels, counts.magnified))
             self.pixels = self.pixels + pixels
             self.min_mip = np.minimum(self.min_mip, counts.min_mip)
             self.finer.add(number, pixels.cumsum(1))
-            self.magnified.add(number, magnified[:, :0:-1].cumsum(1)[:, ::-1] * ~is_close)
+            self.magnified.add(number, magnified[:, :0:-1].cumsum(1)[:, ::-1] * ~is_exempt[number])
             on_view()
 
     def needed_mips(self, ignored: int) -> Integers:
@@ -62,6 +71,22 @@ class Survey:
         """
         counted, seen = self.finer.pixels > ignored, self.finer.pixels > 0
         return np.select([counted.any(1), seen.any(1)], [counted.argmax(1), seen.argmax(1)], -1)
+
+
+def unseen_masks(scene: Scene, survey: Survey) -> Scene | None:
+    """A scene that samples only the alpha masks that left no pixel, all over their surfaces.
+
+    One that cuts everything away is still read, and without it the surface would show.
+    """
+    unseen = set(np.flatnonzero(survey.pixels.sum(1) == 0).tolist())
+
+    def changed(mesh: Mesh) -> Mesh:
+        if mesh.alpha_test and mesh.alpha_test.use.texture in unseen:
+            return replace(mesh, uses=(mesh.alpha_test.use,), alpha_test=None, see_through=True)
+        return replace(mesh, uses=())
+
+    meshes = tuple(map(changed, scene.meshes))
+    return replace(scene, meshes=meshes) if any(mesh.uses for mesh in meshes) else None
 
 
 class _Worst:

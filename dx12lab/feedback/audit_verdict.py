@@ -89,7 +89,8 @@ def conclusions(
     """The attributes in words. `steps` are the pixels between samples, at each resolution."""
     resolutions = " and ".join(column(audit, "resolution"))
     conditions = f"Seen from {cameras.phrase} at {resolutions}, with {_filtering(sampler)}."
-    sentences = [*_limits(audit), _sizes(audit), conditions, *_exceptions(audit), _pricing(audit)]
+    sentences = [*_limits(audit), _sizes(audit), conditions, _camera_doubt(scene, cameras)]
+    sentences += [*_exceptions(audit), _pricing(audit)]
     notices = [*scene.notices, *_notes(audit, scene)]
     method = (
         "Simulated on the CPU; other cameras, such as a cutscene's, may need finer mips. In each "
@@ -101,6 +102,25 @@ def conclusions(
         method += f" Automatic views are counted from one pixel in {every}."
     verdict = with_doubts(" ".join(filter(None, sentences)), notices)
     return {"verdict": verdict, "simulated": method, **notice_attrs(notices)}
+
+
+def _camera_doubt(scene: Scene, cameras: Cameras) -> str:
+    """About cameras that the user did not choose, if a player may well go nearer."""
+    if scene.path:
+        return ""
+    if scene.file_cameras:
+        return "A player may go nearer than the file's cameras do: compare with automatic ones."
+    if cameras.is_walk:
+        return (
+            "The scene was taken for an object, which is always seen whole. If a player goes "
+            "nearer, give cameras, or the eye height of a level."
+        )
+    boxes = np.concatenate([mesh.boxes for mesh in scene.meshes]).reshape(-1, 3)
+    extent = dict(zip("xyz", np.ptp(boxes, axis=0), strict=True))
+    least = min(extent, key=extent.__getitem__)
+    if extent[scene.up] > 2 * extent[least]:
+        return f"The level is far thinner along {least}: if that is up, give it as the up axis."
+    return ""
 
 
 def _filtering(sampler: Sampler) -> str:

@@ -7,6 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from dx12lab._units import format_bytes, percent
+from dx12lab.feedback.audit import AT_EACH
+from dx12lab.feedback.audit_formats import LONGEST_SIDE
 from dx12lab.model.notices import remarks
 from dx12lab.model.rows import column, records
 from dx12lab.model.tables import table, with_missing
@@ -14,7 +16,6 @@ from dx12lab.reports.json_output import as_plain
 from dx12lab.reports.text import paragraph, text_table, unlisted
 
 _ORDER = ("reduce", "too_small", "stand_in", "not_seen", "keep")
-_AT_EACH = ("needed_mip", "advised_width", "advised_height", "saved_bytes")
 
 
 def advice_of(row: dict[str, Any]) -> str:
@@ -29,12 +30,22 @@ def advice_of(row: dict[str, Any]) -> str:
     return f"{words}; tiles would pay" if row["tiles_pay"] else words
 
 
+def sizes_to_use(row: dict[str, Any]) -> list[tuple[int, int]]:
+    """At each resolution, for a row of `ranked`: the advised size, or more if that is too small."""
+    each = (row[f"{name}_at"] for name in ("advised_width", "advised_height", "magnification"))
+    sizes = []
+    for width, height, wanted in zip(*each, strict=True):
+        times = max(min(wanted, LONGEST_SIDE // max(width, height, 1)), 1)
+        sizes.append((width * times, height * times))
+    return sizes
+
+
 def ranked(audit: xr.Dataset) -> list[dict[str, Any]]:
     """The textures, with the largest saving first, and what each resolution asks of them."""
     rows = records(audit, "texture")
     for at, row in enumerate(rows):
         row["mip_pixels"] = column(audit, "mip_pixels")[at].tolist()
-        row |= {f"{name}_at": column(audit, f"{name}_at")[at].tolist() for name in _AT_EACH}
+        row |= {f"{name}_at": column(audit, f"{name}_at")[at].tolist() for name in AT_EACH}
     return sorted(
         rows, key=lambda row: (_ORDER.index(row["status"]), -row["saved_bytes"], -row["bytes"])
     )
@@ -44,7 +55,7 @@ def audit_rows(audit: xr.Dataset) -> pd.DataFrame:
     """For CSV: the table `texture`, then each resolution's advice, and the pixels by mip."""
     more = {}
     for resolution in column(audit, "resolution") if audit.sizes["resolution"] > 1 else ():
-        for name in _AT_EACH:
+        for name in AT_EACH:
             values = audit[f"{name}_at"].sel(resolution=resolution).variable
             more[f"{name}_{resolution}"] = with_missing(values)
     pixels = zip(column(audit, "mip"), column(audit, "mip_pixels").T, strict=True)
@@ -56,7 +67,7 @@ def audit_json(audit: xr.Dataset) -> dict[str, Any]:
     labels = column(audit, "resolution").tolist()
     for at, row in enumerate(result["texture"]):
         row["mip_pixels"] = column(audit, "mip_pixels")[at].tolist()
-        for name in _AT_EACH:
+        for name in AT_EACH:
             values = column(audit, f"{name}_at")[at]
             known = np.where(values < 0, None, values)  # type: ignore[call-overload]
             row[f"{name}_at"] = dict(zip(labels, known, strict=True))
@@ -74,13 +85,12 @@ def audit_text(audit: xr.Dataset, *, most_rows: int) -> str:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
-    sizes = zip(row["advised_width_at"], row["advised_height_at"], strict=True)
     return [
         *(row["name"], advice_of(row), _size(row["width"], row["height"])),
         row["format"].partition("_")[0] or "-",
         format_bytes(row["bytes"]) if row["bytes"] >= 0 else "-",
         percent(row["share"]),
-        *(_size(*each) for each in sizes),
+        *(_size(*each) for each in sizes_to_use(row)),
         format_bytes(row["saved_bytes"]) if row["saved_bytes"] else "-",
     ]
 

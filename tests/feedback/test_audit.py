@@ -14,7 +14,8 @@ import dx12lab
 from dx12lab import InputError, Sampler, Scene, Texture
 from dx12lab.cli.main import cli
 from dx12lab.model.notices import Notice
-from dx12lab.scene.mesh import SourceImage, TextureUse
+from dx12lab.reports.audit_text import audit_text
+from dx12lab.scene.mesh import AlphaTest, SourceImage, TextureUse
 from tests.feedback.walls import VIEWPORT, bc7, chain, gallery, one_square, seen, with_square
 from tests.support import MIB
 
@@ -60,6 +61,39 @@ def test_a_texture_that_is_seen_only_in_its_packed_tail_is_seen():
 def test_only_the_stated_number_of_pixels_is_ignored(ignored, mip):
     scene = with_square(one_square(bc7(1024), 96), bc7(1024), 3, left=200, uv=4 / 1024)
     assert rows(scene, ignore_pixels=ignored)["needed_mip"][0] == mip
+
+
+def test_a_mask_that_cuts_everything_away_is_still_needed_unless_it_is_hidden():
+    scene = with_square(one_square(bc7(1024), 96), bc7(512), 96, z=1)
+    clear = np.zeros((4, 4), np.uint8)
+    meshes = [replace(mesh, alpha_test=AlphaTest(mesh.uses[0], clear)) for mesh in scene.meshes]
+    result = audit(replace(scene, meshes=meshes))
+    assert result["texture_status"].values.tolist() == ["reduce", "not_seen"]
+    assert result["texture_needed_mip"][0] == 3
+
+
+def test_a_texture_that_is_too_small_is_listed_with_a_larger_size_where_it_needs_one():
+    result = audit(one_square(bc7(16, "small"), 96), viewport=[(64, 64), VIEWPORT])
+    (line,) = (each for each in audit_text(result, most_rows=1).splitlines() if "(4x)" in each)
+    assert line.split()[-3:-1] == ["16x16", "64x64"]
+
+
+def test_cameras_that_nobody_chose_are_doubted():
+    scene = one_square(bc7(1024), 96)
+    assert "nearer" not in audit(scene).attrs["verdict"]
+    assert "taken for an object" in audit(scene, cameras="auto").attrs["verdict"]
+    filed = replace(scene, path=(), file_cameras=scene.path)
+    assert "nearer than the file's cameras" in audit(filed).attrs["verdict"]
+
+
+def test_the_command_takes_an_eye_height_and_an_up_axis(tmp_path):
+    Image.new("RGB", (64, 64)).save(tmp_path / "a.png")
+    (tmp_path / "a.mtl").write_text("newmtl m\nmap_Kd a.png\n")
+    corners = "v 5 0 0\nv 5 9 0\nv 5 9 9\nv 5 0 9\nvt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\n"
+    (tmp_path / "a.obj").write_text(f"mtllib a.mtl\nusemtl m\n{corners}f 1/1 2/2 3/3 4/4\n")
+    options = ["--up", "x", "--eye-height", "3", "--at", "64x64", "--json"]
+    ran = CliRunner().invoke(cli, ["textures", str(tmp_path / "a.obj"), *options])
+    assert [view["x"] for view in json.loads(ran.stdout)["view"]][:4] == pytest.approx([8] * 4)
 
 
 def test_the_closest_view_decides_and_is_named():
@@ -208,7 +242,11 @@ def test_the_command_prints_writes_and_fails_a_build(tmp_path, monkeypatch):
     assert "As advised: 128" in (tmp_path / "a.html").read_text("utf-8")
     assert run("--max-unused", "1 MiB").exit_code == 1
     assert run("--max-unused", "1 MiB", "--ship-as", "BC1").exit_code == 0
-    assert run("-o", "c.csv").exit_code == 2
+    assert run("-o", "a.csv", "-o", "a.html").exit_code == 0
+    (tmp_path / "mine.html").write_text("<p>")
+    for output in ("c.csv", "absent/a.html", "mine.html"):
+        refused = run("-o", output)
+        assert (refused.exit_code, refused.stdout) == (2, "")
     assert dx12lab.load("a.obj").textures[0].format == "R8G8B8A8_UNORM"
 
 

@@ -40,6 +40,11 @@ class Builder:
     def room(self, name, low, high, faces=FACES):
         return self.box(name, low, high, faces, inward=True)
 
+    def tiled(self, times):
+        """The last mesh's texture repeats so many times in a metre."""
+        self.meshes[-1] = replace(self.meshes[-1], uvs=self.meshes[-1].uvs * times)
+        return self
+
     def ground(self, name, half, height=0):
         return self.box(name, (-half, height, -half), (half, height, half), ["+y"])
 

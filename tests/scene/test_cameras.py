@@ -9,18 +9,19 @@ import pytest
 
 import dx12lab
 from dx12lab import InputError, Scene, with_cameras
+from dx12lab.scene.mesh import TextureUse
 from dx12lab.scene.standing.level import Level
 from dx12lab.streaming.verdict import frame_verdict
 from tests.scene.levels import WALLS, Builder, hills, house, moved, town
 
 
-def pixels_seen(scene, size=(96, 54)):
+def pixels_seen(scene, size=(96, 54), filter="trilinear"):
     """(view, texture, mip), as at 1080p, by the rasteriser."""
     from dx12lab.feedback.geometry import Geometry
     from dx12lab.feedback.pixel_counts import PixelCounter
     from dx12lab.feedback.settings import Settings
 
-    counter = PixelCounter(Geometry(scene), Settings(sampler=dx12lab.Sampler(filter="trilinear")))
+    counter = PixelCounter(Geometry(scene), Settings(sampler=dx12lab.Sampler(filter=filter)))
     counts = [counter.view(view, size).pixels for view in scene.cameras.views]
     return np.array(counts) * (1920 // size[0]) ** 2
 
@@ -115,6 +116,84 @@ def test_towers_are_not_taken_for_furniture_in_centimetres():
     level = Builder().ground("street", 400)
     level.box("tower", (0, 0, 0), (40, 200, 40), instances=moved([(0, 0, 0), (80, 0, 0)]))
     np.testing.assert_allclose(level.scene().cameras.places[:, 1], 1.7)
+
+
+@pytest.mark.parametrize(("unit", "metre"), [("an inch", 1 / 0.0254), ("a millimetre", 1000)])
+def test_the_unit_follows_from_the_height_of_the_rooms(unit, metre):
+    cameras = Builder().room("room", (0, 0, 0), (4, 3.2, 4)).scene(metre).cameras
+    np.testing.assert_allclose(cameras.places[:, 1], 1.7 * metre)
+    assert unit in cameras.phrase
+
+
+def hut():
+    return Builder().ground("street", 40).box("hut", (0, 0, 0), (6, 4, 6))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "level",
+    [
+        hut().ground("sea", 40_000, -5),
+        hut().room("stars", [-1e5] * 3, [1e5] * 3).room("clouds", [-9e4] * 3, [9e4] * 3),
+        hut().ground("plain", 400, -1).room("sky", (-300, -1, -300), (300, 300, 300)),
+    ],
+    ids=["sea", "two skies", "a sky on the ground"],
+)
+def test_a_vast_backdrop_does_not_take_cameras_off_the_street(level):
+    assert level.scene().cameras.places[:, 1].max() == pytest.approx(1.7)
+
+
+@pytest.mark.slow
+def test_a_wide_roof_with_a_chimney_is_not_land():
+    level = Builder(True).ground("street", 40).box("shed", (0, 0, 0), (30, 5, 30), WALLS[1:])
+    level.box("roof", (0, 0, 0), (30, 5, 30), ["+y"]).box("chimney", (9, 5, 9), (11, 8, 11))
+    assert level.scene().cameras.places[:, 1].max() == pytest.approx(1.7)
+
+
+def hall():
+    return Builder().room("hall", (0, 0, 0), (12, 3, 12))
+
+
+def lightmapped():
+    level = hall().box("hall", (8, 1, 0), (9, 2, 0.02), ["+z"]).tiled(4)
+    level.names.append("lightmap")
+    level.meshes = [
+        replace(mesh, uses=(*mesh.uses, TextureUse(1, uv_set=1)), more_uvs=(mesh.uvs * times,))
+        for mesh, times in zip(level.meshes, (1, 1 / 32), strict=True)
+    ]
+    return level
+
+
+def side_room():
+    level = Builder().room("tiles", (-200, 0, 2), (200, 2.6, 3.6))
+    return level.room("tiles", (7.6, 0, 0), (9.4, 2.6, 1.8)).tiled(1 / 8)
+
+
+def showcase():
+    level = hall().box("glass", (0, 0, 1), (12, 3, 1), ["+z"], see_through=True)
+    return level.box("art", (8, 1, 0), (9, 2, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("level", "z"),
+    [
+        (hall().box("hall", (8, 1, 0), (9, 2, 0.02), ["+z"]).tiled((2, 1 / 8)), 0.47),
+        pytest.param(lightmapped(), 0.47, marks=pytest.mark.slow),
+        pytest.param(side_room(), 0.45, marks=pytest.mark.slow),
+        pytest.param(showcase(), 1.45, marks=pytest.mark.slow),
+    ],
+    ids=["stretched", "lightmap", "side room", "showcase"],
+)
+def test_a_walker_who_looks_all_round_needs_no_finer_mip(level, z):
+    scene = level.scene()
+    scene = scene.with_textures([dx12lab.Texture(16384, 16384, "BC7_UNORM")] * len(level.names))
+    eye = np.array([8.5, 1.7, z])
+    walker = scene.with_path(eye, eye + np.random.default_rng(0).normal(size=(60, 3)))
+    automatic, walked = (
+        (pixels_seen(each, filter="anisotropic").sum(0) > 0).argmax(1) for each in (scene, walker)
+    )
+    assert names_seen(scene) == set(level.names)
+    assert (automatic <= walked).all()
 
 
 def test_an_eye_height_sets_the_scale_and_the_same_level_gets_the_same_cameras():

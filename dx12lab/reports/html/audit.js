@@ -41,8 +41,8 @@ function named({thumbnail, name}) {
 function columnsOf(resolutions) {
   const advised = resolutions.map((label, at) => ({
     title: `Use at ${label}`,
-    key: (row) => Math.max(row.advised_width_at[at], 0) * row.advised_height_at[at],
-    cell: (row) => sides(row.advised_width_at[at], row.advised_height_at[at]),
+    key: (row) => Math.max(row.use[at][0], 0) * row.use[at][1],
+    cell: (row) => sides(...row.use[at]),
   }))
   return [
     {title: "Texture", isText: true, key: (row) => row.name, cell: named},

@@ -26,7 +26,7 @@ from dx12lab.model.rows import column, records
 from dx12lab.model.validation import shape_problems
 from dx12lab.plots import theme
 from dx12lab.plots.audit_pictures import Size, Texels, floor_plan, fullest_box, look_of, window_of
-from dx12lab.reports.audit_text import advice_of, audit_rows, ranked
+from dx12lab.reports.audit_text import advice_of, audit_rows, ranked, sizes_to_use
 from dx12lab.scene.camera import Camera
 from dx12lab.scene.mesh import Layer, Picture
 from dx12lab.scene.scene import Scene
@@ -39,7 +39,7 @@ _MOST_PICTURED = 200
 _THUMBNAIL, _CROP, _WHOLE_VIEW = (64, 64), (344, 216), (512, 300)
 _LISTED = (
     *("id", "name", "slot", "width", "height", "format", "format_assumed", "bytes", "pixels"),
-    *("needed_mip", "saved_bytes", "mip_pixels", "advised_width_at", "advised_height_at"),
+    *("needed_mip", "saved_bytes", "mip_pixels"),
 )
 
 
@@ -90,6 +90,7 @@ class AuditPage:
             {name: row[name] for name in _LISTED}
             | {
                 "advice": advice_of(row),
+                "use": sizes_to_use(row),
                 "explanation": " ".join(_explanation(row)),
                 "share": percent(row["share"]),
                 "camera": place_of.get(self._views.get(row["view"], {}).get("camera"), -1),
@@ -198,12 +199,15 @@ def _explanation(row: dict[str, Any]) -> Iterator[str]:
             f"At {size}, a texel is more than {row['magnification']} pixels wide over a tenth of "
             "a view or more."
         )
+        width, height = max(sizes_to_use(row))
+        if width > row["width"]:
+            yield f"Use {width}×{height} or more, or repeat it more often."
     else:
         yield f"Keep it at {size}."
     if row["tiles_pay"]:
         yield (
             f"The views want {percent(row['top_share'])} of the tiles of mip {row['needed_mip']}, "
-            f"so as a tiled texture it would take {format_bytes(row['tiled_bytes'])}."
+            f"so its tiles for these views would take {format_bytes(row['tiled_bytes'])}."
         )
 
 

@@ -1,6 +1,7 @@
 """Whether a scene is a level, in what unit, and its cameras if it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from dx12lab.scene.standing.views import close_ups, looks_round
 
 _FOV = 60.0
 _POINTS_PER_MATERIAL = 400
+_INCHES = 1 / 0.0254
+_UNITS = {1: "a metre", _INCHES: "an inch", 100: "a centimetre", 1000: "a millimetre"}
 
 
 def standing_cameras(
     meshes: Sequence[Mesh], up: str, eye_height: float | None = None, *, only_level: bool = False
 ) -> Cameras | None:
     """None if there is nowhere to stand, or with `only_level` if the meshes are an object."""
-    meshes = [mesh for mesh in meshes if mesh.triangle_count]
+    meshes = [part for mesh in meshes if mesh.triangle_count for part in _by_uv_set(mesh)]
     if not any(mesh.uses for mesh in meshes):
         return None
     random = np.random.RandomState(0)  # NumPy promises this stream for ever
@@ -48,25 +51,40 @@ def standing_cameras(
     views = tuple(Camera(eye, target, up, _FOV) for eye, target in zip(eyes, targets, strict=True))
     stands = counted(len(np.unique(eyes, axis=0)), "standing place")
     phrase = f"{counted(len(views), 'automatic view')} from {stands}"
-    if eye_height:
-        phrase += f" with eyes {eye_height:g} units up"
-    elif level.metre != 1:
-        phrase += " (taking the unit for a centimetre)"
+    scale = f"eyes {eye_height:g} units high" if eye_height else f"a unit as {_UNITS[level.metre]}"
+    phrase += f" (taking {up} as up, and {scale})"
     return Cameras(views, phrase, is_automatic=True, close_up_count=len(close[0]))
 
 
-def _guessed_metre(level: Level, points: Points) -> int:
-    """1, or 100 if walls stand so high above flat floors. Too low a guess asks for finer mips."""
-    normals = level.normals(points)
-    walls = (abs(normals[:, 2]) < 0.2) & ~level.is_sky[level.mesh(points)]
-    width = np.ptp(level.box(textured=True), axis=0).max()
-    beside = points.position[walls] + normals[walls] * (1e-3 * width)
+def _by_uv_set(mesh: Mesh) -> Iterator[Mesh]:
+    """A lightmap's texels are largest in other places than those of the colour under it."""
+    for uv_set in dict.fromkeys(use.uv_set for use in mesh.uses) or [0]:
+        yield replace(mesh, uses=tuple(use for use in mesh.uses if use.uv_set == uv_set))
+
+
+def _guessed_metre(level: Level, points: Points) -> float:
+    """1, unless walls stand too high above flat floors. Too high a guess does the more harm."""
+    normals, sizes = level.normals(points), level.sizes(points)
+    is_solid = ~level.is_sky[level.mesh(points)]
+    walls = (abs(normals[:, 2]) < 0.05) & is_solid
+    beside = (points.position + normals * (1e-3 * sizes[:, None]))[walls]
     hits, _ = floor_under(level, beside)
-    heights = hits.distance[abs(level.normals(hits)[:, 2]) > 0.999]
-    height = np.quantile(heights, 0.75) if len(heights) > 0.15 * len(beside) else 0
-    is_indoors = 2 * np.isfinite(level.cast(beside, UP).distance).sum() > len(beside)
-    # Outdoors, walls of 100 units may be towers.
-    return 100 if height > (80 if is_indoors else 250) or width > 50_000 else 1
+    is_on_flat = abs(level.normals(hits)[:, 2]) > 0.999
+    if is_on_flat.sum() <= 0.15 * len(beside):  # terrain, of which only the size says anything
+        return 100 if is_solid.any() and np.quantile(sizes[is_solid], 0.25) > 70_000 else 1
+    heights, sizes = hits.distance[is_on_flat], sizes[walls][is_on_flat]
+    # The largest may be a sky that meets the ground, which nothing else comes near in height.
+    others = heights[sizes < 0.5 * sizes.max()]
+    if len(others) and others.max() < min(30, 0.1 * heights.max()):
+        return 1
+    rooms = heights + level.cast(beside[is_on_flat], UP).distance
+    rooms = rooms[np.isfinite(rooms)]
+    if 2 * len(rooms) <= len(heights):  # outdoors, walls of 100 units may be towers
+        return 100 if np.quantile(heights, 0.75) > 250 else 1
+    if np.quantile(heights, 0.75) <= 55:
+        return 1
+    low, usual = np.quantile(rooms, (0.25, 0.75))
+    return _INCHES if usual < 210 else 1000 if 2100 < low < 4500 else 100
 
 
 def _is_object(level: Level, places: Places) -> bool:

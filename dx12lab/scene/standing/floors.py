@@ -21,6 +21,7 @@ _MARGIN = 3.0  # round what has textures
 _MOST_LAYERS = 200
 _HIGHEST_CEILING = 40.0  # anything higher is sky
 _WAIST = 0.8
+_SMALLEST_LAND = 500.0  # square metres
 _PROBES_PER_AREA = 16
 _NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
@@ -90,11 +91,14 @@ def standing_places(level: Level, detail: Reals) -> Places:
 
 def _grid(level: Level, detail: Reals) -> Places:
     triangles = sum(mesh.triangle_count for mesh in level.meshes)
-    count = int(np.clip(triangles / 16, 200**2, 600**2) ** 0.5)
+    columns = np.clip(triangles / 16, 200**2, 600**2)
     low, high = level.box(textured=True) + np.array([[-_MARGIN], [_MARGIN]])
+    # Cells are square, so that a long level has lines enough to meet its small rooms.
+    size = (high - low)[:2]
+    counts = np.sqrt(columns * np.clip(size / size[::-1], 1 / 64, 64)).astype(int)
     lines = (
-        _lines(low[0], high[0], detail[:, 0], count),
-        _lines(low[1], high[1], detail[:, 1], count),
+        _lines(low[0], high[0], detail[:, 0], counts[0]),
+        _lines(low[1], high[1], detail[:, 1], counts[1]),
     )
     top = level.box()[1, 2] + 1
     points = np.stack(np.meshgrid(*lines, [top], indexing="ij"), -1).reshape(-1, 3)
@@ -179,10 +183,18 @@ def _is_walked(level: Level, places: Places, sides: _Sides, is_roomy: Mask) -> M
     is_perch = (size < 1) | ((size < 12) & ((walls < 0.4) | (drops > 0.4)))  # a table, or a ledge
     is_space, is_cavity = _probed(level, places, area, is_roomy & ~is_perch[area], size)
     is_open = total(places.is_covered) < 0.3 * count
-    spaces_before: Integers = np.cumsum(is_space[area]) - is_space[area]
-    is_upstairs: Mask = spaces_before > spaces_before[np.searchsorted(places.column, places.column)]
-    is_roof = is_open & (walls < 0.5) & (drops + total(is_upstairs) / count > 0.25)
+    upstairs = total(_is_above(places, is_space[area])) / count
+    on_walls = total(_is_above(places, is_space[area] & sides.is_wall.any(0))) / border
+    # A quay or an island has a drop all round too, but it is wide, built on, and over no room.
+    is_land = (size > _SMALLEST_LAND) & (walls > 0) & (on_walls < 0.1)
+    is_roof = is_open & (walls < 0.5) & (drops + upstairs > 0.25) & ~is_land
     return (is_space & ~is_cavity & ~is_roof)[area]
+
+
+def _is_above(places: Places, marked: Mask) -> Mask:
+    """Whether a marked place is lower in the same column."""
+    before: Integers = np.cumsum(marked) - marked
+    return before > before[np.searchsorted(places.column, places.column)]
 
 
 def _probed(

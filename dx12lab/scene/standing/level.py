@@ -15,6 +15,9 @@ from dx12lab.scene.standing.tracing import STACK_SIZE, Forest, Tree, build_tree,
 
 UP = np.array([0.0, 0, 1])
 
+_MOST_SKIES = 4  # such as stars, clouds and far mountains
+_MOST_ANISOTROPY = 16
+
 
 class Hits(NamedTuple):
     """Where rays end. One that meets nothing has an infinite distance, and -1 for the rest."""
@@ -126,27 +129,33 @@ class Level:
         return unit(normals) @ self._axes.T * (at.instance >= 0)[..., None]
 
     def uv_per_metre(self, at: Points) -> Reals:
-        """Along the edge on which the texture is densest."""
-        corners = self._corners(at.instance, at.triangle)
-        edges = (
-            np.linalg.norm(each - np.roll(each, 1, 1), axis=2)
-            for each in (self._uvs[self._forest.indices[at.triangle]], corners)
-        )
-        return (next(edges) / np.maximum(next(edges), 1e-12)).max(1)
+        uvs = self._uvs[self._forest.indices[at.triangle]]
+        return _density(self._corners(at.instance, at.triangle), uvs)
+
+    def sizes(self, at: Points) -> Reals:
+        """The diagonal of the box round each point's instance."""
+        return np.linalg.norm(np.ptp(self._boxes[at.instance], axis=1), axis=1) / self.metre
 
     def points(self, each: int, random: np.random.RandomState) -> Points:
-        """About `each` for every material. Small meshes get more than their share by area."""
+        """About `each` for every material.
+
+        Small meshes get more than their share by area, and so do triangles with large texels.
+        """
         textured = np.flatnonzero(self._materials >= 0)
         sizes = np.linalg.norm(self._boxes[:, 1] - self._boxes[:, 0], axis=1) + 1e-30
         weights = np.add.reduceat(sizes, self._first_instance[:-1])[textured]
         materials = self._materials[textured]
-        counts = np.ceil(each * weights / np.bincount(materials, weights)[materials]).astype(int)
+        chances, densities = zip(*(_chances(self.meshes[mesh]) for mesh in textured), strict=True)
+        shares = sum(
+            part / np.bincount(materials, part)[materials]
+            for part in (weights, weights / np.square(densities))
+        )
+        counts = np.ceil(each / 2 * shares).astype(int)
         instances, triangles = [], []
-        for mesh, count in zip(textured.tolist(), counts, strict=True):
+        for mesh, count, chance in zip(textured.tolist(), counts, chances, strict=True):
             first, last = self._first_instance[mesh : mesh + 2]
-            areas = np.linalg.norm(self.meshes[mesh].face_normals(), axis=1)
             instances.append(first + _drawn(sizes[first:last], count, random))
-            triangles.append(self._first_triangle[mesh] + _drawn(areas, count, random))
+            triangles.append(self._first_triangle[mesh] + _drawn(chance, count, random))
         instance, triangle = np.concatenate(instances), np.concatenate(triangles)
         shares = random.dirichlet((1, 1, 1), len(instance))
         position = np.einsum("nc,nca->na", shares, self._corners(instance, triangle))
@@ -165,23 +174,54 @@ def _tree_of(mesh: Mesh, first_triangle: int) -> Tree:
     return tree._replace(items=tree.items + first_triangle)
 
 
+def _density(corners: Reals, uvs: Reals) -> Reals:
+    """Each triangle's uv for a unit of length, in the direction in which texels are longest.
+
+    That is the one by which an anisotropic filter picks its mip.
+    """
+    (a, b), (p, q) = (np.moveaxis(each[:, 1:] - each[:, :1], 1, 0) for each in (corners, uvs))
+    area = np.maximum(np.linalg.norm(np.cross(a, b), axis=1), 1e-100)
+    # The product of the map's two singular values, and the sum of their squares.
+    product = abs(p[:, 0] * q[:, 1] - p[:, 1] * q[:, 0]) / area
+    squares = sum(np.square(a * q[:, [n]] - b * p[:, [n]]).sum(1) for n in (0, 1)) / area**2
+    spread = np.sqrt(np.maximum(squares - 2 * product, 0))
+    most = (np.sqrt(squares + 2 * product) + spread) / 2
+    return np.maximum(most - spread, most / _MOST_ANISOTROPY)
+
+
+def _chances(mesh: Mesh) -> tuple[Reals, float]:
+    """How likely each triangle is to get a point, and the mesh's usual uv for a unit of length."""
+    areas = np.linalg.norm(mesh.face_normals(), axis=1) + 1e-60
+    density = _density(mesh.positions[mesh.indices], _main_uvs(mesh)[mesh.indices])
+    if not (is_mapped := (density > 0) & (areas > 1e-60)).any():
+        return areas, 1e30
+    # A few triangles whose uv is all but collapsed must not draw every point.
+    weights = is_mapped * areas / np.maximum(density, np.median(density[is_mapped]) / 16) ** 2
+    scale = np.linalg.norm(mesh.transforms[:, :3, :3], axis=1).max() + 1e-30
+    usual = np.sqrt(areas.sum() / weights.sum()) / scale
+    return areas / areas.sum() + weights / weights.sum(), usual
+
+
 def _skies(boxes: list[Reals]) -> Mask:
-    """A box or a dome far out from the rest of a wide level is no room to stand in."""
+    """Boxes or domes far out from the rest of a wide level are no room to stand in."""
     lows = np.array([each[:, 0].min(0) for each in boxes])
     highs = np.array([each[:, 1].max(0) for each in boxes])
-    is_sky = np.arange(len(boxes)) == (highs - lows).min(1).argmax()
-    if is_sky.all() or len(boxes[is_sky.argmax()]) > 1:
-        return np.zeros_like(is_sky)
-    low, high = lows[~is_sky].min(0), highs[~is_sky].max(0)
-    below, above, size = (
-        low - lows[is_sky][0],
-        highs[is_sky][0] - high,
-        highs[is_sky] - lows[is_sky],
-    )
-    is_far = min(*below[:2], *above[:2]) > 0 and above[2] > 0.15 * size.max() > 30
+    largest = np.argsort(-(highs - lows).min(1), kind="stable")
+    for count in range(min(_MOST_SKIES, len(boxes) - 1), 0, -1):
+        skies, rest = largest[:count], largest[count:]
+        inner = lows[rest].min(0), highs[rest].max(0)
+        if all(len(boxes[sky]) == 1 and _is_sky(lows[sky], highs[sky], *inner) for sky in skies):
+            return np.isin(np.arange(len(boxes)), skies)
+    return np.zeros(len(boxes), bool)
+
+
+def _is_sky(own_low: Reals, own_high: Reals, low: Reals, high: Reals) -> bool:
+    below, above, size = low - own_low, own_high - high, (own_high - own_low).max()
+    width = (high - low)[:2].min()
+    is_far = min(*below[:2], *above[:2]) > 0 and above[2] > 0.15 * size > 30
     # What stands on the floor of a room is level with the room's lowest point.
-    is_apart = abs(below[2]) > 0.01 * size.max() or (high - low)[:2].min() > 0.5 * size.max()
-    return is_sky & is_far & is_apart & ((high - low)[:2].min() > 50)
+    is_apart = abs(below[2]) > 0.01 * size or width > 0.5 * size
+    return bool(is_far and is_apart and width > 50)
 
 
 def _main_uvs(mesh: Mesh) -> Reals:

@@ -24,6 +24,7 @@ _DISTANCES = (0.6, 0.9, 1.4, 2.5, 5, 12)  # from a surface, at which to look for
 _SHORTLIST = 48
 _CLOSE_UPS, _MOST_EACH = 160, 4  # in all, unless there are more materials; and of one
 _APART = 1.5  # between the close-ups of a material
+_CORNER = (0.95, 0.52)  # just inside that of a 16:9 view, as tangents
 
 Views = tuple[Reals, Reals]  # eyes and targets
 
@@ -58,12 +59,18 @@ def close_ups(level: Level, places: Places, points: Points, random: np.random.Ra
     pairs = _from_surfaces(level, places, points, random), _from_lookouts(level, places, random)
     eyes = np.concatenate([eyes for eyes, _ in pairs])
     points = Points(*map(np.concatenate, zip(*(seen for _, seen in pairs), strict=True)))
-    best = _best(points.material, _coarseness(level, eyes, points), _SHORTLIST)
+    coarseness = _coarseness(level, eyes, points)
+    best = _best(points.material, coarseness, 8 * _SHORTLIST)
+    # The nearest places may all be too cramped to use, as behind the glass of a showcase.
+    distinct, which = np.unique(eyes[best], axis=0, return_inverse=True)
+    coarseness[best[~surroundings(level, distinct).is_clear[which.ravel()]]] = np.inf
+    best = _best(points.material, coarseness, _SHORTLIST)
     best = _indoors_first(places, eyes, points, best)
     eyes, points = _approached(level, eyes[best], _taken(points, best))
     coarseness = _coarseness(level, eyes, points)
     coarseness[~surroundings(level, eyes).is_clear] = np.inf
-    chosen = []
+    stretch = 1 + _corner(unit(points.position - eyes)[:, 2]) ** 2 + _CORNER[1] ** 2
+    aside, chosen = _best(points.material, coarseness / stretch, 1), []
     for _ in range(np.clip(_CLOSE_UPS // level.material_count, 1, _MOST_EACH)):
         best = _best(points.material, coarseness, 1)
         chosen.append(best)
@@ -71,7 +78,28 @@ def close_ups(level: Level, places: Places, points: Points, random: np.random.Ra
         taken[points.material[best]] = eyes[best]
         coarseness[np.linalg.norm(eyes - taken[points.material], axis=1) < _APART] = np.inf
     best = np.concatenate(chosen)
-    return eyes[best], points.position[best]
+    glances = _glances(eyes[aside], points.position[aside])
+    return eyes[np.append(best, aside)], np.concatenate([points.position[best], glances])
+
+
+def _glances(eyes: Reals, points: Reals) -> Reals:
+    """Targets that put each point in a corner of the view.
+
+    Perspective stretches things there, so that they need up to a mip more than in the middle.
+    """
+    offsets = points - eyes
+    distances, rise = np.linalg.norm(offsets, axis=1), unit(offsets)[:, 2]
+    x, y, slant = _corner(rise), np.copysign(_CORNER[1], rise), np.hypot(1, _CORNER[1])
+    pitch = np.arcsin(np.clip(rise * np.hypot(x, slant) / slant, -1, 1)) - np.arctan(y)
+    aside = np.arctan2(x, np.cos(pitch) - y * np.sin(pitch))
+    flat = np.cos(pitch) * np.exp(1j * (np.arctan2(offsets[:, 1], offsets[:, 0]) + aside))
+    return eyes + np.column_stack([flat.real, flat.imag, np.sin(pitch)]) * distances[:, None]
+
+
+def _corner(rise: Reals) -> Reals:
+    """Without rolling, a camera cannot put what is nearly overhead far to one side."""
+    level = np.sqrt(np.maximum(1 - rise**2, 0))
+    return np.minimum(_CORNER[0], np.hypot(1, _CORNER[1]) * level / np.maximum(abs(rise), 1e-9))
 
 
 def _some(places: Places, count: int, random: np.random.RandomState) -> Integers:
@@ -157,12 +185,15 @@ def _approached(level: Level, eyes: Reals, points: Points) -> tuple[Reals, Point
     all_eyes, pairs = [eyes], [np.arange(len(eyes))]
     for share in (0.5, 0.5, 1):
         stride = (goals[pairs[-1]] - all_eyes[-1]) * (share, share, 0)
-        moved = all_eyes[-1] + stride
+        # Glass or a counter may be in the way, and one steps up to that.
+        lengths = np.maximum(np.linalg.norm(stride, axis=1), 1e-9)
+        for height, gap in ((0, CLEARANCE + 0.02), (EYE_HEIGHT / 2, 0.1)):
+            free = level.cast(all_eyes[-1] - height * UP, unit(stride)).distance
+            lengths = np.clip(free - gap, 0, lengths)
+        moved = all_eyes[-1] + unit(stride) * lengths[:, None]
         floor, is_flat = floor_under(level, moved)
         rise = np.where(is_flat, EYE_HEIGHT - floor.distance, 0)
         is_free = is_flat & (abs(rise) <= STEP)
-        for height in (0, EYE_HEIGHT / 2):
-            is_free &= level.cast(all_eyes[-1] - height * UP, stride, 1).instance < 0
         moved += np.outer(rise, UP)
         is_free &= level.cast(moved, UP, HEAD_ROOM - EYE_HEIGHT).instance < 0
         all_eyes.append(moved[is_free])
