@@ -26,6 +26,8 @@ _TRADES = (
     ("pop_in_between_cuts", "peak_heap_bytes"),  # only of a sweep that prefetches
     ("missing_share", "peak_heap_bytes"),
     ("released_video_bytes", "copied_bytes"),
+    ("peak_video_bytes", "copied_bytes_per_frame"),  # these two, with defragmentation during play
+    ("mean_video_bytes", "copied_bytes_per_frame"),
     ("peak_video_bytes", "heaps_created"),
     ("released_bytes", "copied_bytes"),
     ("peak_heap_bytes", "heaps_created"),
@@ -169,9 +171,15 @@ class Ranking:
         prices = self._losses(self.price, points) if self.price else np.zeros(len(points))
         best, cheapest = np.lexsort((prices, losses))[0], np.lexsort((losses, prices))[0]
         knee = None
-        if best != cheapest and np.isfinite(prices[best]):
+        if losses[cheapest] - losses[best] > self._noise() and np.isfinite(prices[best]):
             knee = _knee(losses, prices, best, cheapest)
         return points[best], points[cheapest], None if knee is None else points[knee]
+
+    def _noise(self) -> float:
+        """With defragmentation during play, a peak moves by a heap by chance."""
+        if self.figure != "peak_video_bytes" or "largest_heap_bytes" not in self.result:
+            return 0
+        return np.fmax.reduce(self.result["largest_heap_bytes"].values, None)
 
     def _losses(self, figure: str, points: list[Point]) -> NDArray[np.float64]:
         values = values_at(self.result, figure, points)

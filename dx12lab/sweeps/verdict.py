@@ -22,6 +22,8 @@ _WORDS = {
     "pop_in": "pop-in",
     "pop_in_between_cuts": "pop-in between cuts",
     "peak_video_bytes": "peak video memory",
+    "mean_video_bytes": "mean video memory",
+    "copied_bytes_per_frame": "amount copied a frame",
     "released_video_bytes": "video memory released",
     "copied_bytes": "amount copied",
     "heaps_created": "number of heaps created",
