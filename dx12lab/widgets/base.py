@@ -22,12 +22,18 @@ from dx12lab.widgets.controls import (
     Paragraph,
     ValueSlider,
     flow,
+    set_visible,
     styled,
 )
+from dx12lab.widgets.size_box import SizeBox
 from dx12lab.widgets.waiting import Waiting
 
 Step = Callable[[], None]
 SAMPLER = ("filter", "max_anisotropy", "bias")
+_OUTDATED = (
+    "<style>.dx12lab-outdated ~ * { opacity: 0.25; filter: grayscale(1) }</style>"
+    "<b>What follows is out of date, until the error above is mended.</b>"
+)
 
 
 class View(ipywidgets.VBox):
@@ -35,6 +41,9 @@ class View(ipywidgets.VBox):
 
     A subclass checks its arguments, makes its plots and passes its traits to this constructor,
     which calls the methods that it overrides: `_controls`, `_show`, `_body` and `_connect`.
+
+    Steps that fail after a change of a trait are taken again after each later one. Until they
+    succeed, their error stays, there is no verdict, and all below the controls is greyed out.
     """
 
     figure: Any
@@ -45,6 +54,10 @@ class View(ipywidgets.VBox):
         self._links: list[Any] = []
         self._bridges: list[Bridge] = []
         self._deferred: dict[Step, None] | None = None  # None between updates
+        self._failed: dict[tuple[Step, ...], str] = {}
+        self._to_retry: list[tuple[Step, ...]] | None = None  # None until a trait has changed
+        self._is_outdated = False
+        self._curtain = ipywidgets.HTML(_OUTDATED, layout={"display": "none"})
         super().__init__(layout={"width": "100%", "overflow": "hidden"}, **traits)
         self.add_class("dx12lab-view")
         self._error.add_class("dx12lab-error")
@@ -52,7 +65,7 @@ class View(ipywidgets.VBox):
         self._show()  # before there is a bridge, which keeps the first picture
         body = [Bridge(each) if isinstance(each, UIElement) else each for each in self._body()]
         self._bridges = [each for each in body if isinstance(each, Bridge)]
-        top = [self._verdict, self._error, *rows, self._waiting, self._legend]
+        top = [self._verdict, self._error, *rows, self._waiting, self._curtain, self._legend]
         self.children = [*top, *body, self._note]
         if scripted := next((each for each in body if isinstance(each, Scripted)), None):
             scripted.neighbours = [each.model_id for each in with_parts([self, *self._links])]
@@ -60,17 +73,17 @@ class View(ipywidgets.VBox):
 
     @property
     def verdict(self) -> str:
-        """The sentence above the plots."""
-        return self._verdict.text
+        """The sentence above the plots; empty while a setting has an error."""
+        return "" if self._is_outdated else self._verdict.text
 
     @property
     def note(self) -> str:
         """The text below the plots, with any notices that the verdict leaves out."""
-        return self._note.text
+        return "" if self._is_outdated else self._note.text
 
     @property
     def error(self) -> str:
-        """Why the last change could not be shown; empty if it was."""
+        """Why a setting, or the last click, could not be followed; empty if all is well."""
         return self._error.text
 
     def close(self) -> None:
@@ -84,7 +97,7 @@ class View(ipywidgets.VBox):
         self.layout.close()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.verdict}>"
+        return f"<{type(self).__name__}: {self.verdict or self.error}>"
 
     def _controls(self) -> list[list[Any]]:
         """Rows of controls."""
@@ -118,27 +131,68 @@ class View(ipywidgets.VBox):
         """Around a step that may be long: the widget says what it is doing."""
         return self._waiting.during(doing)
 
+    def _require_current(self) -> None:
+        """For a property that gives a result, which would be that of earlier settings."""
+        if self._is_outdated:
+            raise InputError(self.error)
+
     @contextmanager
-    def _updating(self) -> Iterator[None]:
-        """Sends all changes at once. An error shows in the widget, which keeps working."""
-        is_outermost = self._deferred is None
+    def _updating(self, *, is_news: bool = True) -> Iterator[None]:
+        """Sends all changes at once. An error shows in the widget, which keeps working.
+
+        The error of a click lasts until the next update that `is_news`, or changes a trait.
+        """
+        if self._deferred is not None:
+            yield
+            return
         with ExitStack() as stack:
+            stack.enter_context(self._working("Working"))
             for bridge in self._bridges:
                 stack.enter_context(bridge.update())
-            if is_outermost:
-                self._deferred, self._error.text = {}, ""
+            passing = "" if self._is_outdated or is_news else self.error
+            self._deferred, self._to_retry, self._is_outdated = {}, None, False
             try:
                 yield
-                while is_outermost and self._deferred:
-                    self._deferred.popitem()[0]()
-            except InputError as error:
-                self._error.text = str(error)
+                self._catch_up()
+                passing = passing if self._to_retry is None else ""
             except Exception as error:
-                self._error.text = f"{type(error).__name__}: {error}"
-                raise
+                passing = _in_words(error)
+                if not isinstance(error, InputError):
+                    raise
             finally:
-                if is_outermost:
-                    self._deferred = None
+                self._deferred = None
+                self._show_errors(passing)
+
+    def _catch_up(self) -> None:
+        """Take the deferred steps, and those that failed under other settings."""
+        while self._deferred or self._to_retry:
+            if self._deferred and self._to_retry is None:
+                self._deferred.popitem()[0]()
+            elif self._deferred:
+                self._attempt((self._deferred.popitem()[0],))
+            elif self._to_retry:
+                self._attempt(self._to_retry[0])
+
+    def _attempt(self, steps: tuple[Step, ...]) -> None:
+        """Take the steps that follow from a setting, or note why they cannot be taken."""
+        waiting = self._failed if self._to_retry is None else self._to_retry
+        self._to_retry = [each for each in waiting if each != steps]
+        self._failed.pop(steps, None)
+        try:
+            for step in steps:
+                step()
+        except Exception as error:
+            self._failed[steps] = _in_words(error)
+            if not isinstance(error, InputError):
+                raise
+
+    def _show_errors(self, passing: str) -> None:
+        self._is_outdated = outdated = bool(self._failed)
+        self._error.text = " ".join(filter(None, dict.fromkeys([*self._failed.values(), passing])))
+        if self.comm is not None:
+            self._verdict.layout.visibility = "hidden" if outdated else None
+            self._curtain._dom_classes = ("dx12lab-outdated",) * outdated
+            set_visible(self._curtain, outdated)
 
     def _defer(self, step: Step) -> None:
         """Take this step once, at the end of the update."""
@@ -156,18 +210,13 @@ class View(ipywidgets.VBox):
 
     def _on_traits(self, names: str | Sequence[str], *steps: Step) -> None:
         """Take these steps whenever one of these traits changes."""
-
-        def redraw(_: Any) -> None:
-            for step in steps:
-                step()
-
-        self.observe(self._guarded(redraw), names)
+        self.observe(self._guarded(lambda _: self._attempt(steps)), names)
 
     def _on_plot_change(self, properties: Iterable[tuple[Any, str]], step: Step) -> None:
         """Follow properties of Bokeh models. `step` waits, so it never sees half of a new range."""
 
         def changed(attr: str, old: Any, new: Any) -> None:
-            with self._updating():
+            with self._updating(is_news=False):
                 self._defer(step)
 
         for model, name in properties:
@@ -205,6 +254,14 @@ class View(ipywidgets.VBox):
 
     def _checkbox(self, trait: str, label: str) -> Any:
         return self._bind(trait, ipywidgets.Checkbox(description=label, indent=False))
+
+    def _size_box(self, trait: str, label: str, placeholder: str) -> Any:
+        width = f"{100 + 6 * len(label)}px"
+        return self._bind(trait, SizeBox(label, placeholder), width, to="size")
+
+    def _search_box(self) -> Any:
+        box = ipywidgets.Text(description="Search", placeholder="name or *pattern*")
+        return self._bind("search", box, "200px")
 
     def _slider(
         self,
@@ -262,6 +319,10 @@ class SamplingView(View):
 
     def _angle(self, trait: str, label: str, least: int, most: int) -> Any:
         return self._slider(trait, label, range(least, most + 1), "{:g}°".format)
+
+
+def _in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
 def ends_of(axis_range: Any) -> list[tuple[Any, str]]:
