@@ -36,6 +36,7 @@ class Waterfall:
         colour = {"field": "code", "transform": theme.code_mapper([e.colour for e in _LEGEND])}
         plot.hbar("row", 0.7, "right", "left", color=colour, source=self._bars)
         text = plot.text("right", "row", "text", source=self._bars, x_offset=6)
+        text.level, plot.min_border_right = "annotation", 140  # it may run into the margin
         text.glyph.update(**theme.LABEL, text_baseline="middle")
         self._budget = models.Span(name="advice_budget", dimension="height", location=0)
         self._budget.update(line_color=theme.RED, line_dash="dashed", line_width=2)
@@ -67,7 +68,7 @@ class Waterfall:
         plot.yaxis.major_label_overrides = dict(enumerate(self.labels))
         plot.y_range.update(start=len(bars) - 0.4, end=-0.6)
         # A budget far above what is in use would squeeze the bars into a corner.
-        plot.x_range.end = 1.25 * max(today, budget if budget <= 2 * today else 0, 1)
+        plot.x_range.end = 1.02 * max(today, budget if budget <= 2 * today else 0, 1)
         plot.height = 60 + _ROW_HEIGHT * len(bars)
         self._budget.update(location=budget, visible=budget >= 0)
         limit = LegendEntry(f"budget, {format_bytes(budget)}", theme.RED, "line")

@@ -64,7 +64,7 @@ function drawRings(seen, pixel, rowPixels) {
   const blocks = given.blocks.data
   const isSearch = given.raster.get_length() > 0 || blocks.faded?.includes(1)
   const isTiny = (at) => blocks.right[at] - blocks.left[at] < TINY_PIXELS * pixel || rowPixels < 5
-  const found = isSearch ? seen.filter((at) => !blocks.faded[at] && isTiny(at)) : []
+  const found = isSearch && !given.blocks.tags.includes("no rings") ? seen.filter((at) => !blocks.faded[at] && isTiny(at)) : []
   const ring = ({left, right, top, bottom}, colour, width) => (at) => {
     const across = Math.max(TINY_PIXELS / 2 * pixel - (right[at] - left[at]) / 2, 0)
     const down = Math.max(TINY_PIXELS / 2 / rowPixels - (bottom[at] - top[at]) / 2, 0)

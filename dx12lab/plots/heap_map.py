@@ -116,11 +116,12 @@ class HeapMapPlot:
         colours: Colouring,
         *,
         highlighted: Mask | None = None,
+        ring_small: bool = False,
         arrows: bool = False,
     ) -> None:
         """Draw a layout. With `highlighted`, a mask of placements, all others are faded.
 
-        Those of them that are too small to notice are ringed, if `MOST_RINGS` or fewer are in view.
+        `ring_small` rings those of them that are hard to see, if `MOST_RINGS` or fewer are in view.
         """
         if layout is not getattr(self, "layout", None):
             self._raster: Raster | None = None
@@ -131,6 +132,7 @@ class HeapMapPlot:
         if highlighted is not None:
             self._faded = ~highlighted[layout.placement]
         self._arrows = columns.arrow_columns(layout) if arrows else None
+        self._sources["blocks"].tags = [] if ring_small else ["no rings"]
         self.set_colours(colours)
         self.fit(layout)
         self._sent = None
@@ -210,7 +212,7 @@ class HeapMapPlot:
         blocks, gaps = (
             spans.within(rows, near.left, near.right) for spans in (layout.blocks, layout.free)
         )
-        if self.is_raster and self._faded.any():
+        if self.is_raster and self._faded.any() and not self._sources["blocks"].tags:
             blocks = self._to_ring(window)
         self._sources["blocks"].data = {
             **layout.boxes(blocks),
@@ -337,6 +339,7 @@ class HeapMapPlot:
         arguments |= {"SELECTED": theme.SELECTED, "FOUND": FOUND, "MOST_RINGS": MOST_RINGS}
         script = models.CustomJS(args=arguments, code=_SCRIPT, module=False)
         changes = [*self.viewport, (self._fills, "palette")]
+        changes += [(self._sources["blocks"], "tags")]
         changes += [(self.figure, name) for name in ("inner_height", "min_border_right")]
         for model, name in [*changes, *((source, "data") for source in self._sources.values())]:
             model.js_on_change(name, script)

@@ -93,8 +93,10 @@ def _first_failures(result: xr.Dataset) -> list[int]:
 
 
 def _marks(kinds: set[str], broken: list[int]) -> list[LegendEntry]:
-    words = {"jump": "a jump (ring)", "creep": "a creep first shows (diamond)"}
+    marks = {"jump": ("a jump", "ring"), "creep": ("a creep first shows", "diamond")}
     entries = [
-        LegendEntry(words[each], theme.SELECTED, "outline") for each in words if each in kinds
+        LegendEntry(words, theme.SELECTED, shape)
+        for kind, (words, shape) in marks.items()
+        if kind in kinds
     ]
     return entries + [LegendEntry("a rule first broke", theme.RED, "dashed")] * bool(broken)

@@ -227,7 +227,7 @@ class HeapMap(View):
         self._draw()
 
     def _draw(self) -> None:
-        self._plot.show(self._layout, self._colours, highlighted=self._found)
+        self._plot.show(self._layout, self._colours, highlighted=self._found, ring_small=True)
         self._ring_selection()
 
     def _list(self) -> None:
