@@ -47,6 +47,7 @@ from .widgets.diff_view import DiffView as DiffView
 from .widgets.feedback_explorer import FeedbackExplorer as FeedbackExplorer
 from .widgets.heap_map import HeapMap as HeapMap
 from .widgets.history_view import HistoryView as HistoryView
+from .widgets.icicle import Icicle as Icicle
 from .widgets.live_monitor import LiveMonitor as LiveMonitor
 from .widgets.lod_explorer import LodExplorer as LodExplorer
 from .widgets.play_view import PlayView as PlayView

@@ -42,6 +42,7 @@ _CHANGES_WITH_BUILD = re.compile(r"(?<=<lambda)_\w+(?=>)|(?<=::\$)_\d+|::h[0-9a-
 # MSVC spells a lambda's scope `Streamer::Tick'::`2'::, where 2 counts the blocks before it.
 _MSVC_BLOCK = re.compile(r"`\d+'::")
 _MSVC_QUOTES = re.compile(r"`([^`']*)'")
+_FRAME = re.compile(r"(?:([^!]+\.\w+)!)?(?:(.*), )?([^,]*(?:\.\w+|:\d+|0x[0-9a-f]+))")
 _MANY_CALLERS = 3
 _MOST_STACKS = 0.75  # a library, such as a user interface, may not use the engine's wrapper
 
@@ -78,6 +79,23 @@ def callers_of(captures: Sequence[xr.Dataset], skip: Patterns = ()) -> list[Call
     names = stacks.lasting_names()
     of_resources = (take(call, rows) for rows in stacks.of_resources)
     return [Callers(take(names, at, ""), take(stacks.place, at, "")) for at in of_resources]
+
+
+def own_frames(stack: str) -> list[str]:
+    """The functions in the text of a stack, without the allocator's and the runtime's if it has
+    others. Their lines are left out, since those move from build to build."""
+    frames = [_frame(line) for line in stack.splitlines()]
+    return [name for name, is_own in frames if is_own] or [name for name, _ in frames]
+
+
+@lru_cache(4096)
+def _frame(line: str) -> tuple[str, bool]:
+    found = _FRAME.fullmatch(line)
+    module, function, place = found.groups("") if found else ("", line, "")
+    module, function = ntpath.basename(module or place.partition("+0x")[0]), _plain_name(function)
+    is_skipped = any(each.fullmatch(module) for each in (_RUNTIME_MODULE, _ALLOCATOR_MODULE))
+    is_skipped |= any(each.match(function) for each in (_RUNTIME_FUNCTION, _ALLOCATOR_FUNCTION))
+    return function or _file_name(place), not is_skipped
 
 
 class _Stacks:

@@ -1,0 +1,1 @@
+"""Bytes as a tree of parts, for an icicle."""
