@@ -4,6 +4,7 @@ A dump has no ids, so identity between two of them is inferred. Rules are tried 
 to the least sure, and each pair records the rule that made it.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ import xarray as xr
 from dx12lab.model.rows import Integers, Mask, distinct, positions, take
 
 MATCHED_BY = ("none", "id", "key", "name", "place", "resource", "ambiguous")
+# A small number after any word, or padded as a pointer is. "A0" alone may be the end of an address.
+_SMALL_NUMBER = re.compile(r"(?![A-F]+\d+$)\D*0*\d{1,7}|0[xX]?0*[\da-fA-F]{1,6}")
+_SAMPLED_KEYS = 200
 
 
 class Pairs:
@@ -201,9 +205,29 @@ def _pair_resources(states: _States, resources: Pairs, heaps: Pairs) -> None:
     resources.pair_unique(joint(own_name, same), "name")
     resources.pair_unique(joint(own_name, kind), "name")
     _pair_look_alikes(states, resources, heaps, same, named_only=True)
-    resources.pair_unique(joint(own_key, kind, size), "key")
+    if _keys_may_be_recounted(states):  # the tenth resource of one run need not be the other's
+        name = own_name
+    else:
+        resources.pair_unique(joint(own_key, kind, size), "key")
     _pair_look_alikes(states, resources, heaps, same)
     resources.pair_unique(joint(own_key, kind, name), "key")
+
+
+def _keys_may_be_recounted(states: _States) -> bool:
+    """Whether most keys are serial numbers, and the states are not known to be of one run."""
+    before, after = (state.attrs.get("lineage") for state in states.both)
+    if before and before == after:
+        return False
+    keys = states.values("resource_key")[states.has("resource_key")].tolist()
+    known = set(keys)
+
+    def is_serial(key: str) -> bool:
+        # Pointers are aligned and hashes are scattered, so neither has a neighbour.
+        neighbours = (key[:-1] + chr(ord(key[-1]) + step) for step in (-1, 1) if key[-1].isalnum())
+        return bool(_SMALL_NUMBER.fullmatch(key)) or not known.isdisjoint(neighbours)
+
+    sample = keys[:: len(keys) // _SAMPLED_KEYS + 1]
+    return 2 * sum(map(is_serial, sample)) > len(sample)
 
 
 def _pair_look_alikes(

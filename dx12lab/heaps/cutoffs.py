@@ -50,6 +50,8 @@ def owner_growth(owner: Columns, more_rows: Integers, cutoffs: tuple[int, int]) 
 def growth_notes(result: xr.Dataset) -> list[str]:
     """For a table or chart of a diff that has room for one figure, and not for a range."""
     ends = [result.get(f"resource_{field.name}", 0) for field in GROWTH_RANGE]
+    if "segment_least_growth" in result:  # the verdict says that none is known
+        return []
     note = f"Growth is only what is certain, which may be nothing; {UNLISTED} has the rest."
     return [note] if np.any(ends[0] != ends[1]) else []
 

@@ -1,5 +1,6 @@
 """Events as a person knows them: by dump, frame, second and marker."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from dx12lab.model.capture_schema import CAPTURE
-from dx12lab.model.rows import Integers, column, is_recorded
+from dx12lab.model.rows import Integers, column, distinct, is_recorded
 from dx12lab.model.schema import Table, event_number
 
 MARKER_TABLE = Table(
@@ -15,6 +16,8 @@ MARKER_TABLE = Table(
     "A named moment; rows are in order of time",
     (event_number("event", "The moment"), CAPTURE.fields["marker_name"][1]),
 )
+# In a `moment_sentence`: up to the first comma or full stop that is not in a name or a number.
+_WHEN = re.compile(r"""at ((?:'(?:\\.|[^'])*'|"[^"]*"|[,.](?=\d)|[^,.])+)""")
 
 
 def marker_columns(data: xr.Dataset) -> dict[str, Any]:
@@ -44,10 +47,16 @@ def describe_events(data: xr.Dataset, events: Any) -> list[str]:
     names, starts = markers["name"].tolist(), markers["event"].tolist()
 
     @cache
+    def visits() -> tuple[Integers, Integers]:
+        """For each marker: which of those with its name it is, and of how many."""
+        codes = distinct(markers["name"])[0]
+        order, nth = np.argsort(codes, kind="stable"), np.empty_like(codes)
+        nth[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+        return nth + 1, np.bincount(codes)[codes]
+
     def title(at: int) -> str:
-        same = markers["name"] == names[at]
-        visit = f" ({same[: at + 1].sum()} of {same.sum()})" if same.sum() > 1 else ""
-        return f"{names[at]!r}{visit}"
+        nth, count = (each[at] for each in visits())
+        return repr(names[at]) + (f" ({nth} of {count})" if count > 1 else "")
 
     def describe(event: int, at: int, clock: str) -> str:
         if at < 0:
@@ -69,6 +78,12 @@ def never(data: xr.Dataset, what: str) -> str:
 def moment_sentence(state: xr.Dataset) -> str:
     """For a `snapshot` of a history: which moment it is, and the peak. Empty for a dump."""
     return state.attrs.get("moment", "")
+
+
+def describe_snapshot(state: xr.Dataset) -> str:
+    """As `describe_event` would have, of the history whose markers the `snapshot` lacks."""
+    found = _WHEN.search(moment_sentence(state))
+    return found[1] if found else describe_event(state, 0)
 
 
 def _clocks(data: xr.Dataset, events: Integers) -> list[str]:

@@ -6,10 +6,11 @@ import numpy as np
 import xarray as xr
 from bokeh import models
 
-from dx12lab.heaps.names import UNNAMED
+from dx12lab._units import format_bytes
+from dx12lab.heaps.moments import describe_events
+from dx12lab.heaps.names import UNNAMED, resource_labels
 from dx12lab.model.rows import Columns, Integers, Mask, distinct, positions, take
 from dx12lab.plots import theme
-from dx12lab.plots.history import MarkerLines, add_event_tools
 from dx12lab.plots.theme import (
     BOX,
     CHARACTERS_ACROSS,
@@ -19,9 +20,11 @@ from dx12lab.plots.theme import (
     in_bytes,
     new_figure,
 )
+from dx12lab.plots.time_axis import TimeAxis
 
 MOST_SHAPES = 2000
-_HEIGHT = 400
+_HEIGHT, _USUAL_WIDTH = 400, 800
+_TIP = '<div style="max-width: 320px"><b>@title</b><br>@text</div>'
 _HEADROOM = 1.09  # for the names of the passes
 _FILLS = (theme.BLUE, theme.ORANGE, theme.GREEN, theme.PINK, theme.SKY, theme.YELLOW)
 _MARKS = {
@@ -33,13 +36,14 @@ _MARKS = {
 
 
 class AliasingPlot:
-    """Draws a result of `aliasing`. `refresh` follows the x range."""
+    """Draws a result of `aliasing` for this Capture. `refresh` follows the x range."""
 
-    def __init__(self) -> None:
+    def __init__(self, capture: xr.Dataset) -> None:
         self.left_out = 0
+        clocks = {name: capture[name] for name in ("event_frame", "event_ns") if name in capture}
+        self._clocks = clocks | {"event": capture["event"]}
         self.figure = plot = new_figure(
             "aliasing",
-            x_label="Event",
             y_label="Offset in the heap",
             height=None,
             frame_height=_HEIGHT,
@@ -49,17 +53,17 @@ class AliasingPlot:
         )
         in_bytes(plot.yaxis[0])
         plot.ygrid.visible = False
-        self._passes = MarkerLines(plot)
-        parts = ("spans", "marks", "conflicts", "hazards", "rings")
+        self._axis = TimeAxis(plot)
+        parts = ("spans", "marks", "conflicts", "hazards", "rings", "tips")
         self._sources = {part: models.ColumnDataSource(name=f"aliasing_{part}") for part in parts}
         self._end = models.Span(dimension="width", line_color=theme.INK, line_dash="dashed")
         plot.add_layout(self._end)
-        add_event_tools(plot)
         self._add_glyphs()
+        self.cursor = theme.add_cursor(plot)
 
     def show(self, result: xr.Dataset, heap: int) -> None:
         """Choose the heap, by its id."""
-        self._result = result
+        self._result = result = result.assign(self._clocks)
         self._in_heap = result["placement_heap"].values == heap
         self._low = result["placement_offset"].values
         self._high = self._low + result["placement_size"].values
@@ -93,8 +97,8 @@ class AliasingPlot:
             entries.append(LegendEntry(key, "transparent"))
         return entries
 
-    def refresh(self, selection: list[int]) -> None:
-        """Draw what is in view, with a ring round the resources with these ids."""
+    def refresh(self, selection: list[int], found: Mask | None = None) -> None:
+        """Draw what is in view. Ring the resources with these ids, and fade any not `found`."""
         result, x = self._result, self.figure.x_range
         first, stop = int(x.start), int(np.ceil(x.end))
 
@@ -111,18 +115,23 @@ class AliasingPlot:
         )
         self._hazards = hazards[:: len(hazards) // MOST_SHAPES + 1]
         columns = self._span_columns(first, stop)
-        owner = result["resource"].values[self._owner[self._placement["span"][self._spans]]]
+        owner = self._owner[self._placement["span"][self._spans]]
+        if found is not None:
+            columns["fill"] = np.where(found[owner], columns["fill"], np.uint8(len(_FILLS)))
+        is_selected = np.isin(result["resource"].values[owner], selection)
+        marks = marks[: 0 if stop - first > 600 else None]
         self._sources["spans"].data = columns
-        self._sources["rings"].data = {s: columns[s][np.isin(owner, selection)] for s in BOX}
-        self._sources["marks"].data = self._mark_columns(marks[: 0 if stop - first > 600 else None])
+        self._sources["rings"].data = {side: columns[side][is_selected] for side in BOX}
+        self._sources["marks"].data = self._mark_columns(marks)
         self._sources["hazards"].data, self._sources["conflicts"].data = self._hazard_columns()
-        self._passes.show(result, first, stop)
+        self._sources["tips"].data = self._tip_columns(marks)
+        self._axis.show(result, first, stop)
 
     def hazard_at(self, x: float, y: float) -> int:
         """The id of the hazard whose cross or conflict is at a point, or -1."""
         cross: Columns = self._sources["hazards"].data
         box = self._sources["conflicts"].data
-        across = (self.figure.x_range.end - self.figure.x_range.start) / 1000
+        across = (self.figure.x_range.end - self.figure.x_range.start) / _USUAL_WIDTH
         pixels = np.hypot(
             (cross["x"] - x) / across, (cross["y"] - y) * _HEIGHT / self.figure.y_range.end
         )
@@ -186,31 +195,59 @@ class AliasingPlot:
             "y": self._mark_height(at),
             "marker": [_MARKS[each][0] for each in kind],
             "size": np.where(kind == "barrier", 12.0, 7.5),
-            "kind": kind.tolist(),
-            "event": self._result["access_event"].values[rows] * 1.0,
+        }
+
+    def _tip_columns(self, marks: Integers) -> Columns:
+        """A box for all that has a tooltip. Where they overlap, the lowest `rank` is told."""
+        result, x = self._result, self.figure.x_range
+        spans, signs, crosses = (self._sources[p].data for p in ("spans", "marks", "hazards"))
+
+        def around(points: Any, pixels: int) -> Columns:
+            across = pixels * (x.end - x.start) / _USUAL_WIDTH
+            up = pixels * self.figure.y_range.end / _HEIGHT
+            sides = {"left": points["x"] - across, "right": points["x"] + across}
+            return sides | {"bottom": points["y"] - up, "top": points["y"] + up}
+
+        boxes = [around(crosses, 10), around(signs, 6), spans]
+        tips = {side: np.concatenate([each[side] for each in boxes]) for side in BOX}
+        kinds = result["hazard_kind"].values[self._hazards]
+        users = resource_labels(result, self._owner[self._placement["access"][marks]])
+        when = describe_events(result, result["access_event"].values[marks])
+        uses = map("{} at {}".format, result["access_kind"].values[marks], when)
+        places = [
+            f"{format_bytes(size)} at offset {int(offset):,}"
+            for size, offset in zip(spans["size"], spans["bottom"], strict=True)
+        ]
+        # Of boxes that lie on one another, the smallest may have no other spot to point at.
+        area = (tips["right"] - tips["left"]) * (tips["top"] - tips["bottom"])
+        layer = np.repeat(np.arange(3), [len(each["left"]) for each in boxes])
+        return tips | {
+            "rank": np.argsort(np.lexsort((area, layer))) * 1.0,
+            "title": [*(kind.replace("_", " ") for kind in kinds), *users, *spans["name"]],
+            "text": [*result["hazard_message"].values[self._hazards], *uses, *places],
         }
 
     def _hazard_columns(self) -> tuple[Columns, Columns]:
-        hazards = self._result.isel(hazard=self._hazards)
+        fields = ("other_placement", "event", "since", "kind", "size")
+        hazards = {f: self._result[f"hazard_{f}"].values[self._hazards] for f in fields}
         at = self._placement["hazard"][self._hazards]
-        other = positions(self._result, "placement", hazards["hazard_other_placement"])
-        event, since = hazards["hazard_event"].values, hazards["hazard_since"].values
-        is_misfit = hazards["hazard_kind"].values == "does_not_fit"
+        other = positions(self._result, "placement", hazards["other_placement"])
+        event, since = hazards["event"], hazards["since"]
+        is_misfit = hazards["kind"] == "does_not_fit"
         other = np.where((other < 0) | is_misfit, at, other)
         low = np.maximum(self._low[at], self._low[other])
         high = np.minimum(self._high[at], self._high[other])
-        low = np.where(is_misfit, high - hazards["hazard_size"].values, low)
+        low = np.where(is_misfit, high - hazards["size"], low)
         since = np.where(since < 0, event, since)
         crosses = {"x": event + 0.5, "y": self._mark_height(at)}
-        crosses["message"] = hazards["hazard_message"].values.tolist()
         ends = {"left": np.minimum(since, event) * 1.0, "right": np.maximum(since, event) + 1.0}
         return crosses, ends | {"bottom": low * 1.0, "top": high * 1.0}
 
     def _add_glyphs(self) -> None:
         plot, sources = self.figure, self._sources
-        colour: Any = {"field": "fill", "transform": theme.code_mapper(_FILLS)}
+        colour: Any = {"field": "fill", "transform": theme.code_mapper([*_FILLS, theme.FADED])}
         span = models.Quad(**BOX, fill_color=colour, line_color=colour, fill_alpha="alpha")
-        spans = plot.add_glyph(sources["spans"], span)
+        plot.add_glyph(sources["spans"], span)
         conflict = models.Quad(**BOX, fill_color=None, line_color=theme.RED, hatch_pattern="/")
         conflict.update(hatch_color=theme.RED, hatch_scale=8, hatch_alpha=0.6)
         plot.add_glyph(sources["conflicts"], conflict)
@@ -220,20 +257,15 @@ class AliasingPlot:
         plot.add_glyph(sources["spans"], label)
         mark = models.Scatter(x="x", y="y", marker="marker", size="size")
         mark.update(fill_color="#222222", line_color="white", line_width=0.8)
-        marks = plot.add_glyph(sources["marks"], mark)
+        plot.add_glyph(sources["marks"], mark)
         ring = models.Quad(**BOX, fill_color=None, line_color=theme.SELECTED, line_width=3)
         plot.add_glyph(sources["rings"], ring)
         cross = models.Scatter(x="x", y="y", marker="circle_x", size=18, line_width=2)
         cross.update(fill_color=theme.RED, line_color="white")
-        hazards = plot.add_glyph(sources["hazards"], cross)
-        described = [("Name", "@name"), ("Size", "@size{bytes}"), ("Offset", "@bottom{bytes}")]
-        for renderer, tooltips, side in (
-            (spans, described, "below"),
-            (marks, "@kind at event @event{0,0}", "above"),
-            (hazards, '<div style="max-width: 320px">@message</div>', "left"),
-        ):
-            options = {"point_policy": "follow_mouse", "attachment": side, "limit": 3}
-            theme.add_tooltips(plot, renderer, tooltips, **options)
+        plot.add_glyph(sources["hazards"], cross)
+        # BokehJS opens a tooltip for each renderer that is hit, so an unseen one has them all.
+        tips = plot.add_glyph(sources["tips"], models.Quad(**BOX, fill_color=None, line_color=None))
+        theme.add_tooltips(plot, tips, _TIP, point_policy="follow_mouse", sort_by="rank", limit=1)
 
 
 def _holds(boxes: Columns, x: float, y: float) -> Mask:

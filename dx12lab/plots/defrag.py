@@ -1,14 +1,16 @@
 """A defragmentation in pictures: moves on a heap map, and heap bytes against bytes copied."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from bokeh import models
 
+from dx12lab._units import MIB
 from dx12lab.defrag.steps import ALLOCATE, COPY, DESCRIPTORS, RELEASE, Steps
 from dx12lab.model.rows import Integers, Mask, positions
 from dx12lab.plots import theme
-from dx12lab.plots.heap_map import HeapMapPlot
+from dx12lab.plots.heap_map import HeapMapPlot, map_legend
 from dx12lab.plots.map_columns import Colouring
 from dx12lab.plots.map_layout import MapLayout
 from dx12lab.plots.theme import INK, LegendEntry, in_bytes, new_figure
@@ -64,20 +66,32 @@ class MovesPlot(HeapMapPlot):
     def __init__(self) -> None:
         super().__init__("defrag_map", most_height=480)
 
-    def show_step(self, steps: Steps, step: int, heaps: Mask | None) -> None:
-        """`heaps` are those to give a row, whether or not they exist at this step."""
+    def show_step(
+        self, steps: Steps, step: int, heaps: Mask | None, found: Mask | None = None
+    ) -> None:
+        """`heaps` get a row, whether or not they exist now. Placements not `found` are faded."""
         layout = MapLayout(steps.capture, int(steps.event[step]), heaps=heaps, keep_rows=True)
-        self.show(layout, roles(steps, step), arrows=steps.phase[step] in (ALLOCATE, COPY))
+        is_moving = steps.phase[step] in (ALLOCATE, COPY)
+        self.show(layout, roles(steps, step), highlighted=found, arrows=is_moving)
+
+    def legend_of(self, steps: Steps) -> list[LegendEntry]:
+        """One for all steps, so that the map below it stays still."""
+        capture = steps.capture
+        codes = np.arange(len(_ROLES) if steps.passes else _FIXED + 1)
+        is_kept = capture["heap_stop"].values[capture["heap_kind"].values == "explicit"]
+        is_kept = is_kept > steps.event[-1]
+        return map_legend(roles(steps, 0), codes, self.layout.padding, is_kept)
 
 
 class CostPlot:
     """Heap bytes against bytes copied: flat while a pass copies, and falling when it releases."""
 
     def __init__(self) -> None:
+        # Ranges that follow the data would repaint the whole plot whenever the mark moves.
+        fixed: dict[str, Any] = {"x_range": (0, 1), "y_range": (0, 1)}
         self.figure = plot = new_figure(
-            "defrag_cost", x_label="Bytes copied", y_label="Heap bytes", height=220
+            "defrag_cost", x_label="Bytes copied", y_label="Heap bytes", height=220, **fixed
         )
-        plot.x_range.range_padding, plot.y_range.range_padding = 0.04, 0.2
         for axis in (plot.xaxis[0], plot.yaxis[0]):
             in_bytes(axis)
         self._curves = models.ColumnDataSource(name="defrag_curves")
@@ -103,6 +117,12 @@ class CostPlot:
             "width": [3 if strategy == chosen else 1.5 for strategy in order],
         }
         self._bound.data = {"y": [] if bound is None else [float(bound)]}
+        if runs:
+            copied = max(int(steps.copied_bytes[-1]) for steps in runs.values()) or MIB
+            held = np.concatenate([*(s.heap_bytes for s in runs.values()), self._bound.data["y"]])
+            margin = 0.1 * (np.ptp(held) or held.max() or MIB)
+            self.figure.x_range.update(start=-0.02 * copied, end=1.02 * copied)
+            self.figure.y_range.update(start=held.min() - margin, end=held.max() + margin)
 
     def mark(self, steps: Steps, step: int) -> None:
         self._now.data = {

@@ -1,4 +1,4 @@
-"""Memory through time: the axis of events, the footprint, and a bar for each resource's life."""
+"""Memory through time: the footprint, and a bar for each resource's life."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from bokeh import models
 
 from dx12lab._units import format_bytes
 from dx12lab.heaps.groups import segment_title
-from dx12lab.heaps.moments import describe_event
+from dx12lab.heaps.moments import describe_event, describe_events
 from dx12lab.heaps.names import UNNAMED
-from dx12lab.model.rows import Integers, positions
+from dx12lab.model.rows import Integers, Mask, positions
 from dx12lab.plots import theme
 from dx12lab.plots.theme import LABEL, LegendEntry, add_cursor, fitted, in_bytes, new_figure
+from dx12lab.plots.time_axis import TimeAxis, add_event_tools
 
 MOST_POINTS, MOST_BARS = 4000, 1500
-_MOST_LINES = 200
 _BUCKETS = 700
 _BAR_PIXELS = 190
 _LEFT_BORDER = 90
@@ -31,61 +31,12 @@ _CURVES = {
     "occupied_bytes": LegendEntry("occupied", theme.ORANGE, "line"),
     "budget": LegendEntry("budget", theme.RED, "dashed"),
 }
-_FATES = (
+FATES = (
     LegendEntry("released", theme.GREY),
     LegendEntry("survives", theme.SKY),
     LegendEntry("holds a heap open", theme.ORANGE),
     LegendEntry("leaked", theme.RED),
 )
-
-
-def add_event_tools(plot: Any) -> None:
-    """Whole numbers on the x axis; the wheel and dragging move along it."""
-    plot.xaxis.update(
-        ticker=models.BasicTicker(min_interval=1, num_minor_ticks=0),
-        formatter=models.NumeralTickFormatter(format="0,0"),
-    )
-    plot.xgrid.visible = False
-    theme.add_zoom_tools(plot, "width")
-
-
-class MarkerLines:
-    """A line at each marker in view. Names take turns on two levels, where they have room."""
-
-    def __init__(self, plot: Any) -> None:
-        self._plot = plot
-        columns = ("event", "label", "y", "drop", "align")
-        self._source = theme.empty_source(f"{plot.name}_markers", *columns)
-        plot.vspan(
-            "event", source=self._source, line_color=theme.INK, line_alpha=0.4, level="underlay"
-        )
-        text = plot.text(
-            "event", "y", "label", source=self._source, y_offset="drop", text_align="align"
-        )
-        text.glyph.update(text_baseline="top", **LABEL)
-
-    def show(self, data: xr.Dataset, first: int, stop: int) -> None:
-        """`data` has a marker table in order of time. Names go at the top of the y range."""
-        events = data["marker_event"].values
-        rows = np.arange(*np.searchsorted(events, [first, stop]))
-        rows = rows[:: len(rows) // _MOST_LINES + 1]
-        column = (events[rows] - first) * theme.CHARACTERS_ACROSS / (stop - first)
-        labels, levels, aligns, free_from = [], [], [], [0.0, 0.0]
-        for name, left in zip(data["marker_name"].values[rows], column, strict=True):
-            level = int(free_from[0] > left)
-            label = fitted(name, 26) if free_from[level] <= left else ""
-            if label:
-                free_from[level] = left + len(label) + 1
-            labels.append(f" {label} ")
-            aligns.append("left" if left + len(label) < theme.CHARACTERS_ACROSS else "right")
-            levels.append(level)
-        self._source.data = {
-            "event": events[rows] * 1.0,
-            "label": labels,
-            "align": aligns,
-            "y": np.full(len(rows), float(self._plot.y_range.end)),
-            "drop": 1 + 13.0 * np.array(levels),
-        }
 
 
 def footprint_curves(totals: xr.Dataset, segment: str = "") -> dict[str, Integers]:
@@ -148,7 +99,7 @@ def thinned(curves: dict[str, Integers], first: int, stop: int) -> Integers:
 
 
 def _tooltips(curves: Iterable[str]) -> list[tuple[str, str]]:
-    return [("event", "@event{0,0}"), *((_CURVES[c].label, f"@{c}{{bytes}}") for c in curves)]
+    return [("at", "@when"), *((_CURVES[c].label, f"@{c}{{bytes}}") for c in curves)]
 
 
 class FootprintPlot:
@@ -166,7 +117,7 @@ class FootprintPlot:
             min_border_left=_LEFT_BORDER,
         )
         in_bytes(plot.yaxis[0])
-        self._source = theme.empty_source("footprint_curves", "event", *_CURVES)
+        self._source = theme.empty_source("footprint_curves", "event", "when", *_CURVES)
         self._peak = theme.empty_source("footprint_peak", "event", "bytes", "label")
         for name in ("heap_bytes", "placed_bytes"):
             area = {"fill_color": _CURVES[name].colour, "fill_alpha": 0.14, "step_mode": "after"}
@@ -177,12 +128,11 @@ class FootprintPlot:
                 "line_dash": "solid" if entry.style == "line" else "dashed",
             }
             plot.step("event", name, source=self._source, mode="after", line_width=1.6, **line)
-        self._markers = MarkerLines(plot)
+        self._axis = TimeAxis(plot)
         plot.scatter("event", "bytes", source=self._peak, size=8, color=theme.BLUE)
         label = plot.text("event", "bytes", "label", source=self._peak, y_offset=-7, **LABEL)
         self._peak_label = label.glyph
         self.cursor = add_cursor(plot)
-        add_event_tools(plot)
         probe = plot.line("event", "heap_bytes", source=self._source, alpha=0)
         self._hover = theme.add_tooltips(plot, probe, _tooltips(_CURVES), mode="vline", limit=1)
 
@@ -226,14 +176,14 @@ class FootprintPlot:
         self.is_thinned = len(events) < stop - first
         at, nothing = np.append(events, stop - 1), np.full(len(events) + 1, np.nan, np.float32)
         drawn = {name: np.where(v[at] < 0, np.nan, v[at]) for name, v in self._curves.items()}
-        ends = {"event": np.append(events, stop) * 1.0}
+        ends = {"event": np.append(events, stop) * 1.0, "when": describe_events(self._totals, at)}
         self._source.data = ends | dict.fromkeys(_CURVES, nothing) | drawn
         size = self._curves[self._peak_curve][peak]
         what = "video peak" if self._peak_curve == "video_bytes" else "peak"
         label = f" {what} {format_bytes(size)} at {fitted(describe_event(self._totals, peak), 40)} "
         self._peak.data = {"event": [float(peak)], "bytes": [float(size)], "label": [label]}
         self._peak_label.text_align = "right" if 2 * peak > first + stop else "left"
-        self._markers.show(self._totals, first, stop)
+        self._axis.show(self._totals, first, stop)
 
 
 class Lives(NamedTuple):
@@ -246,12 +196,27 @@ class Lives(NamedTuple):
     stop: Integers
     fate: Integers
 
+    def among(self, chosen: Mask) -> "Lives":
+        return Lives(*(each[chosen] for each in self))
+
+
+def survivor_fates(found: xr.Dataset) -> Integers:
+    """For each survivor in a result of `lifetimes`, a position in `FATES`."""
+    tests = [found["survivor_leaked"].values, found["survivor_holds"].values >= 0]
+    return np.select(tests, [3, 2], 1)
+
+
+def describe_ends(capture: xr.Dataset, stops: Any) -> list[str]:
+    """Words to follow "until"."""
+    events = capture.sizes["event"]
+    words = describe_events(capture, np.minimum(stops, events - 1))
+    return [each if stop < events else "the end" for each, stop in zip(words, stops, strict=True)]
+
 
 def lives_of(capture: xr.Dataset, found: xr.Dataset) -> Lives:
     """`found` is the Capture's `lifetimes`. Rows are in order of what is most worth drawing."""
     fate = np.zeros(capture.sizes["resource"], np.int64)
-    tests = [found["survivor_leaked"].values, found["survivor_holds"].values >= 0]
-    fate[positions(capture, "resource", found["survivor"])] = np.select(tests, [3, 2], 1)
+    fate[positions(capture, "resource", found["survivor"])] = survivor_fates(found)
     fields = [capture[f"resource_{name}"].values for name in ("name", "size", "start", "stop")]
     order = np.lexsort((-fields[1], -fate.clip(1)))
     return Lives(*(column[order] for column in (capture["resource"].values, *fields, fate)))
@@ -260,21 +225,21 @@ def lives_of(capture: xr.Dataset, found: xr.Dataset) -> Lives:
 class LifetimePlot:
     """A bar for each resource, with the oldest at the top."""
 
-    def __init__(self, x_range: Any) -> None:
+    def __init__(self, capture: xr.Dataset, x_range: Any) -> None:
+        self._capture = capture
         self.figure = plot = new_figure(
             "lifetimes",
-            x_label="Event",
             y_label="Resources, oldest first",
             x_range=x_range,
             y_range=models.Range1d(start=1, end=0),
-            height=_BAR_PIXELS + 50,
+            height=_BAR_PIXELS + 10,
             min_border_left=_LEFT_BORDER,
         )
         plot.ygrid.visible = False
         plot.yaxis.update(ticker=[], axis_line_color=None)
         self._source = models.ColumnDataSource(name="lifetime_bars")
         self._rings = models.ColumnDataSource(name="lifetime_rings")
-        colours = theme.code_mapper([entry.colour for entry in _FATES])
+        colours = theme.code_mapper([entry.colour for entry in FATES])
         box: dict[str, Any] = {"left": "start", "right": "stop", "top": "top", "bottom": "bottom"}
         fill: Any = {"field": "fate", "transform": colours}
         bars = plot.add_glyph(self._source, models.Quad(**box, fill_color=fill, line_color=None))
@@ -288,7 +253,8 @@ class LifetimePlot:
         tooltips = [
             ("Name", "@name"),
             ("Size", "@size{bytes}"),
-            ("Events", "@start{0,0} to @stop{0,0}"),
+            ("From", "@born"),
+            ("Until", "@end"),
         ]
         theme.add_tooltips(plot, bars, tooltips, point_policy="follow_mouse", limit=2)
 
@@ -314,6 +280,8 @@ class LifetimePlot:
             "fate": bars.fate.astype(np.uint8),
             "name": names,
             "size": bars.size * 1.0,
+            "born": describe_events(self._capture, bars.start),
+            "end": describe_ends(self._capture, bars.stop),
             "left": left * 1.0,
             "row": self._row,
             "label": [
@@ -325,7 +293,7 @@ class LifetimePlot:
         self.figure.y_range.update(start=count + 2 * pixel, end=-2 * pixel)
 
     def legend(self) -> list[LegendEntry]:
-        return [_FATES[fate] for fate in np.unique(self._bars.fate)]
+        return [FATES[fate] for fate in np.unique(self._bars.fate)]
 
     def resource_at(self, x: float, y: float) -> list[int]:
         """The id of the bar at a point, if any. Of thin bars near it, a leak wins."""

@@ -9,7 +9,7 @@ from bokeh import models
 from dx12lab.heaps.fragmentation import fragmentation
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.plots import theme
-from dx12lab.plots.history import add_event_tools
+from dx12lab.plots.time_axis import add_event_tools
 
 LEGEND = theme.LegendEntry("fragmentation, where it was measured", theme.ORANGE, "line")
 MOST_SAMPLES = 600
@@ -25,8 +25,7 @@ class FragmentationPlot:
         self._source = models.ColumnDataSource(name="live_fragmentation_samples")
         self.figure = plot = theme.new_figure(
             "live_fragmentation",
-            x_label="Event",
-            height=115,
+            height=80,
             x_range=above.x_range,
             y_range=models.Range1d(start=-0.05, end=1.05),
             min_border_left=above.min_border_left,

@@ -85,8 +85,13 @@ def change_rows(result: xr.Dataset, at: Integers | slice) -> dict[str, list[Any]
         "change": rows["change"].tolist(),
         "matched_by": rows["matched_by"].replace("none", "").tolist(),
         **{side: places(side) for side in SIDES},
-        "growth": rows["growth"].tolist(),
+        "growth": known_growth(rows).tolist(),
     }
+
+
+def known_growth(rows: pd.DataFrame) -> pd.Series:
+    """Of rows of a diff: NaN, and not 0, where nothing is known of it."""
+    return rows["growth"].astype(float).where(rows.get("least_growth", rows["growth"]).notna())
 
 
 def moment_rows(result: xr.Dataset) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:

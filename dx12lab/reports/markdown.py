@@ -38,7 +38,7 @@ def diff_markdown(result: xr.Dataset, *, most_rows: int) -> str:
     for row in records(result, "segment"):
         if any(sizes := [row[f"{figure}_bytes_{side}"] for side in SIDES]):
             title = f"= {segment_title(row['name'], row['kind'])}: {noun}"
-            rest.append((title, *map(format_bytes, sizes), _change(row["growth"])))  # type: ignore[arg-type]
+            rest.append((title, *map(format_bytes, sizes), growth_words(row)))  # type: ignore[arg-type]
     parts += _table(("Owner", "Before", "After", "Growth"), _owners(result, most_rows) + rest)
     titles, rows = moment_rows(result)
     parts += _folded("Moments compared", _table(titles, rows[:most_rows], left=2))

@@ -1,4 +1,9 @@
+from playwright.sync_api import expect
+
+from tests.browser.driver import TIMEOUT
 from tests.support import MIB
+
+expect.set_options(timeout=1000 * TIMEOUT)
 
 # Emptying the second and third heap takes two moves; the first holds too much to go anywhere.
 SMALL = """
@@ -36,10 +41,22 @@ def test_stepping_pinning_and_limits(lab):
     press(lab, "Unpin all")
 
     limit = lab.control("max_bytes_per_pass").locator("input")
-    for text, shown in (("lots", "not a number of bytes"), ("16 MiB", "2 moves in 2 passes")):
-        limit.fill(text)
+    limit.fill("lots")
+    limit.press("Enter")
+    lab.wait_for_text("out of date")
+    lab.python(run="view.step = 1; view.search = 'r'")
+    lab.choose("strategy", "Rebuild")
+    lab.wait_for_python("view.strategy == 'rebuild'")
+    expect(lab.control("error")).to_contain_text("not a number of bytes")
+    expect(lab.page.get_by_role("button", name="Next").last).to_be_disabled()
+    expect(lab.page.get_by_text("Frees 128 MiB").last).to_be_hidden()
+    lab.python(run="view.strategy = 'compact'")
+    for _ in range(2):  # the second time, the setting does not change
+        limit.fill("16")
         limit.press("Enter")
-        lab.wait_for_text(shown)
+        lab.wait_for_text("2 moves in 2 passes")
+        expect(limit).to_have_value("16 MiB")
+    assert not lab.page.locator(".dx12lab-error:visible, .dx12lab-outdated").count()
     lab.page.locator(".dx12lab-view .widget-play button").first.click()
     lab.wait_for_text("Pass 1 of 2, copy")
 

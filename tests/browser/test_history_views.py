@@ -30,11 +30,23 @@ def test_history_scrubs_its_map_and_follows_a_leak(lab):
     lab.page.mouse.wheel(0, -300)
     lab.wait_for_python("view.events[0] > 0")
     lab.wait(f"model('lifetime_bars').data.name.length < {len(names)}")
+    ticks = lab.js("model('footprint_ticks').data.label")
+    assert ticks
+    assert all(label.startswith("frame ") for label in ticks)
+
+    lab.control("marker").locator("select").select_option(index=2)
+    lab.wait_for_python("view.event == capture['marker_event'][1] >= view.events[0]")
+    lab.page.locator(".slick-cell", has_text="Decals/").first.click()
+    lab.wait_for_python("view.selection == [view._lifetimes['survivor'][view._survivors[0]]]")
 
 
 def test_a_click_on_a_hazard_shows_both_resources(lab):
     lab.show(shown("AliasingView(capture := example('deferred_frame'))"))
     (x,), (y,) = (lab.column("aliasing_hazards", axis) for axis in "xy")
+    lab.page.mouse.move(*lab.point("aliasing", x, y))  # on a hazard, a use and a box at once
+    tooltips = lab.page.locator(".bk-tooltip-content:visible")
+    tooltips.get_by_text("is read after").wait_for()
+    assert tooltips.count() == 1
     lab.click("aliasing", x, y)
     lab.wait_for_text("At step 5 of 'Composite': 'occlusion' is read after 'bloom'")
     lab.wait("model('aliasing_rings').data.left.length === 2")
@@ -69,6 +81,17 @@ def test_diff_links_its_bars_table_and_maps(lab):
     lab.wait_for_python(
         "list(view.result['resource_name'].values[view.selection]) == ['Characters/hero_skin']"
     )
+    farthest = "abs(view.result['resource_offset_after'] - view.result['resource_offset_before'])"
+    moved = f"({farthest} * view.result['resource_moved']).argmax('resource')"
+    lab.python(run="view._maps.plots[0].zoom_to(__import__('numpy').array([0]))")
+    lab.python(run=f"view.selection = [int({moved})]")
+    for side in ("before", "after"):
+        lab.wait(
+            f"((ring, x, y) => x.start <= ring.left[0] && ring.right[0] <= x.end"
+            " && y.end <= ring.top[0] && ring.bottom[0] <= y.start)"
+            f"(model('diff_{side}_rings').data, ...['x_range', 'y_range'].map("
+            f"(name) => model('diff_{side}')[name]))"
+        )
 
 
 def test_hostile_names_stay_text(lab):

@@ -88,6 +88,27 @@ def test_a_name_outranks_a_pointer_that_another_run_happened_to_reuse():
     ]
 
 
+@pytest.mark.parametrize(
+    ("key", "is_serial"),
+    [
+        (str, True),
+        (lambda n: f"texture_{37 * n}", True),
+        (lambda n: f"{n + 8:x}", True),
+        (lambda n: f"{5 * n:016X}", True),
+        (lambda n: str(10**12 + n), True),
+        (lambda n: f"{0x1D4A0F3B000 + 0x140 * n:016X}", False),
+    ],
+)
+def test_serial_ids_of_two_runs_are_not_taken_for_renames(key, is_serial):
+    before, after = (
+        dump([(name, 4, key(n)) for n, name in enumerate(["sky", *names], 1)])
+        for names in (("oak", "fern"), ("dune", "cactus"))
+    )
+    told = sorted(change for _, change, *_ in changes(diff(before, after)))
+    expected = ["added"] * 2 + ["removed"] * 2 if is_serial else ["renamed"] * 2
+    assert told == [*expected, "unchanged"]
+
+
 def test_a_second_name_is_a_rename_of_no_bytes_and_one_lifetime():
     recorder = Recorder()
     texture = recorder.create_committed_resource("16 MiB", name="Texture2D")

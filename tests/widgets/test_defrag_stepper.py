@@ -2,6 +2,7 @@ import pytest
 
 import dx12lab
 from dx12lab.defrag.defragment import STRATEGIES
+from dx12lab.widgets.size_box import SizeBox
 from tests.defrag.states import heaps_of, random_state
 from tests.support import MIB
 
@@ -59,6 +60,45 @@ def test_a_state_in_which_nothing_moves_has_one_step():
     view = dx12lab.DefragStepper(heaps_of([(0, 33)], [(0, 33)]), compare=True, pinned="r0")
     view.step = 99
     assert (view.step, view.pinned) == (0, [0])
+    view.close()
+
+
+def test_an_error_lasts_until_its_setting_is_mended():
+    view = dx12lab.DefragStepper(heaps_of([(0, 40)], [(8, 16)], [(32, 8)]))
+    view.max_bytes_per_pass = "lots"
+    for trait, value in (("step", 2), ("search", "r1"), ("strategy", "rebuild"), ("compare", True)):
+        setattr(view, trait, value)
+        assert (view.error.count("'lots'"), view.verdict, view._now.text) == (1, "", "")
+    with pytest.raises(dx12lab.InputError, match="lots"):
+        _ = view.plan
+    view.compare, view.max_bytes_per_pass = False, 16 * MIB
+    assert (view.error, view.step, view.verdict) == ("", 0, view.plan.verdict)
+    view.close()
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [("32", "32 MiB"), (" 1.5", "1.5 MiB"), ("33554432", "33554432 B"), ("64k", "64k"), ("", "")],
+)
+def test_a_typed_size_gets_its_unit(typed, shown):
+    box = SizeBox("Limit", "")
+    box.size = "32"  # from Python, as on the command line
+    assert (box.value, box.size) == ("32 B", "32")
+    box.value = typed
+    assert (box.value, box.size) == (shown, shown or None)
+    box.close()
+
+
+def test_the_plan_follows_the_moment_and_keeps_its_pins():
+    recorder = dx12lab.Recorder()
+    heaps = [recorder.create_heap("8 MiB") for _ in "ab"]
+    for heap, name in zip(heaps, ("early", "late"), strict=True):
+        recorder.create_placed_resource(heap, 0, MIB, name=name)
+    view = dx12lab.DefragStepper(recorder.capture(), at="last", pinned="late")
+    assert view.plan.copied_bytes == MIB
+    view.event, view.selection = view.event - 1, [1, 99]
+    assert (view.error, view.plan.copied_bytes, view.pinned) == ("", 0, [1])
+    assert view.selection == [1, 99]
     view.close()
 
 

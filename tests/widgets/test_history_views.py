@@ -11,6 +11,7 @@ from dx12lab import AliasingView, DiffView, HistoryView, InputError, Recorder, e
 from dx12lab.model.capture_schema import build_capture
 from dx12lab.plots.history import thinned
 from tests.heaps.histories import history
+from tests.heaps.test_diff import dump
 from tests.support import MIB
 
 VIEWS = (HistoryView, AliasingView, lambda capture: DiffView(capture, capture, at=(0, "peak")))
@@ -72,7 +73,18 @@ def test_choosing_a_hazard_goes_to_its_heap_and_frame():
     view.model = "advanced"
     assert (view.hazard, view.result.sizes["hazard"]) == (-1, 0)
     view.hazard = 7
-    assert "no hazard 7" in view.error
+    view.search = "first"
+    assert ("no hazard 7" in view.error, view.verdict, view.heap) == (True, "", 0)
+    view.hazard, view.event, view.selection = -1, 11, [3, 99]
+    assert (view.error, view.frame, view.event, view.heap, view.selection) == (
+        "",
+        1,
+        11,
+        1,
+        [3, 99],
+    )
+    view.frame = 2
+    assert view.event == 12
     view.close()
 
 
@@ -81,6 +93,39 @@ def test_diff_filters_list_one_owner_or_one_kind_of_change():
     view.owner = "Props"
     view.change = "removed"
     assert columns(view, "diff_table_rows")["change"] == ["removed"] * 8
+    view.close()
+
+
+def test_the_bars_of_many_parts_add_up_to_the_growth():
+    owners = [(name, 1 + at % 5) for at, name in enumerate("abcdefghijklmnopq")]
+    view = DiffView(dump([("z", 9)]), dump([("z", 2)], owners))
+    sizes = columns(view, "diff_parts_bars")["size"]
+    assert (len(sizes), sizes.sum()) == (10, 64 * MIB)
+    view.close()
+
+
+def test_a_segment_or_a_search_keeps_only_its_bars_and_survivors():
+    recorder = Recorder()
+    recorder.create_committed_resource("4 MiB", name="rock")
+    recorder.create_committed_resource("1 MiB", name="ring", type="upload")
+    capture = recorder.capture()
+    view = HistoryView(capture)
+    system = capture["segment_name"].values[capture["segment_kind"].values == "system"].item()
+    for segment, search, names in (
+        ("", "", ["rock", "ring"]),
+        (system, "", ["ring"]),
+        ("", "ro", ["rock"]),
+    ):
+        view.segment, view.search = segment, search
+        assert columns(view, "lifetime_bars")["name"] == view._table.source.data["name"] == names
+    view.close()
+
+
+def test_the_titles_of_snapshots_name_their_markers():
+    capture = example("level_loads")
+    view = DiffView(snapshot(capture, 850), snapshot(capture, "peak"))
+    assert view.result.attrs["before"].endswith(" at frame 227 in 'Forest'")
+    assert "'Citadel'" in view.result.attrs["after"]
     view.close()
 
 

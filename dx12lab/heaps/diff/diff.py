@@ -12,7 +12,7 @@ from dx12lab.heaps.diff.lists import diff_lists
 from dx12lab.heaps.diff.result import DIFF, PLACED_CHANGES, SIDES, TOTALS, diff_verdict
 from dx12lab.heaps.diff.segments import comparison_table, pair_segments
 from dx12lab.heaps.groups import Groups, group_by, group_columns, segment_labels
-from dx12lab.heaps.moments import describe_event, moment_sentence
+from dx12lab.heaps.moments import describe_event, describe_snapshot, moment_sentence
 from dx12lab.heaps.names import Owners, Patterns, heap_labels
 from dx12lab.heaps.owners import BY_DEFAULT, Grouping
 from dx12lab.heaps.peaks import STATED, live_bytes
@@ -68,7 +68,8 @@ def diff(
     "id". Otherwise the first of these applies: one unique "key" (CustomData, or a log's id) with
     equal name, kind and size; a unique "name" and kind; equal name, kind and size in the same
     "place"; "ambiguous" look-alikes; and last, since pointers coincide between runs, a unique key
-    and kind with equal size or name. Heaps are paired by key or name, with equal size.
+    and kind with equal size or name. Keys that are serial numbers start again in each run, so they
+    pair only equal names. Heaps are paired by key or name, with equal size.
     The caller stands in for a name that is missing.
 
     Args:
@@ -165,7 +166,9 @@ class _Side:
         self.state, whole = snapshot(self.capture, event), self._whole
         self.row["segment"] = segment_rows
         words = [str(whole.attrs.get("source", ""))]
-        if "snapshot_of" in self.state.attrs:
+        if "snapshot_of" in whole.attrs:
+            words.append(describe_snapshot(whole))
+        elif "snapshot_of" in self.state.attrs:
             words.append(describe_event(whole, self.first_event + event))
         self.title = " at ".join(filter(None, words))
         self._measure()

@@ -12,7 +12,7 @@ import xarray as xr
 from dx12lab.capture.lists import build_list
 from dx12lab.capture.matching import MATCHED_BY, Pairs, joint, latest_placement
 from dx12lab.heaps.cutoffs import cutoff_of, growth_range, owner_growth
-from dx12lab.heaps.diff.result import CHANGES, DIFF, SIDES, diff_verdict
+from dx12lab.heaps.diff.result import CHANGES, DIFF, SIDES, are_defined_differently, diff_verdict
 from dx12lab.heaps.diff.segments import pair_segments
 from dx12lab.heaps.groups import group_by, group_columns, segment_columns, segment_labels
 from dx12lab.heaps.lists import (
@@ -62,9 +62,14 @@ def diff_lists(before: xr.Dataset, after: xr.Dataset, *, owners: Owners | None) 
     variables["complete_sides"] = sum(map(is_complete, lists))
     # Rows that are only partly memory may be too large, so the parts could not sum to the growth.
     variables["inexact_rows"] = any(list_totals(each)["excess_bytes"].any() for each in lists)
+    order = np.lexsort((resource["change"] == "unchanged", -np.abs(resource["growth"])))
+    if are_defined_differently(sides[0].listed, sides[1].listed, variables["complete_sides"]):
+        del variables["total_placed_bytes_growth"]
+        for rows in (resource, owner, segment):
+            rows["growth"] = np.zeros_like(rows["growth"])
+            rows["least_growth"] = rows["most_growth"] = np.full(len(rows["growth"]), np.nan)
     part = {name: owner[name] for name in ("id", "name", "segment", "growth")}
     part["owner"] = np.where(np.isin(owner["name"], (UNLISTED, RESERVED)), "", owner["id"])
-    order = np.lexsort((resource["change"] == "unchanged", -np.abs(resource["growth"])))
     result = DIFF.build(
         {
             "resource": select_rows(resource, order),

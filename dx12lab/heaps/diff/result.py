@@ -128,7 +128,8 @@ _SEGMENT = Table(
     "A kind of physical memory, paired by name or else by kind",
     (
         *SEGMENT_FIELDS,
-        _growth("growth", "Change in its heap bytes"),
+        _growth("growth", "Change in its heap bytes, as far as it is certain"),
+        *GROWTH_RANGE,
         *_both(byte_count, "heap_bytes", "Its heap bytes"),
         *_both(byte_count, "placed_bytes", "Its placed bytes"),
         *_both(byte_count, "budget", "Its budget"),
@@ -212,6 +213,15 @@ def compared(result: xr.Dataset) -> list[Any]:
     ]
 
 
+def are_defined_differently(old: str, new: str, complete_sides: int) -> bool:
+    """Whether two lists, which have rows for these resources, measure them in different ways."""
+    return complete_sides == 2 and (old in BY_CATEGORY) != (new in BY_CATEGORY)
+
+
+def is_growth_known(result: xr.Dataset) -> bool:
+    return "segment_least_growth" not in result
+
+
 def diff_verdict(result: xr.Dataset) -> str:
     """From the variables alone, so that a masked diff can be told too."""
     if result["only_requests"]:
@@ -258,7 +268,7 @@ def _of_lists(result: xr.Dataset) -> Iterator[str]:
         yield "The two files do not cover the same resources, so their totals are not alike."
     elif not complete:
         yield "Only what is listed is compared, since the files have no totals."
-    if complete == 2 and (old in BY_CATEGORY) != (new in BY_CATEGORY):
+    if are_defined_differently(old, new, complete):
         was, now = (format_bytes(int(result[f"total_placed_bytes_{side}"])) for side in SIDES)
         yield (
             f"Growth is not known: the totals, {was} and {now}, are defined differently. "
@@ -273,9 +283,9 @@ def _of_lists(result: xr.Dataset) -> Iterator[str]:
         yield f"Rows: {counts}. Since not all resources are listed, these may exist on both sides."
         if {old, new} <= {"all", "largest"}:
             yield "An owner's figure is of its largest resources."
-        else:
+        elif is_growth_known(result):
             yield "Owners count only the rows that both files have, and the rest as unlisted."
-    if result["inexact_rows"]:
+    if result["inexact_rows"] and is_growth_known(result):
         yield "An owner's figure may include what is only reserved."
 
 

@@ -1,9 +1,13 @@
 """Totals that cannot be taken at their word: cut off, defined otherwise, or less than the rows."""
 
+import re
+
 import pytest
 
 import dx12lab
 from dx12lab.capture.lists import VIDEO_MEMORY, build_list
+from dx12lab.reports.growth_text import diff_text
+from dx12lab.reports.markdown import diff_markdown
 from tests.io.engines.test_memreport import POOL, TEXTURES
 from tests.lists import COMMAND_LINE, memreport, quietly
 from tests.support import MIB
@@ -36,7 +40,12 @@ def test_totals_of_different_definitions_give_no_growth(tmp_path):
     # Filtered, so that it has no cut-off and differs only in its total.
     text = memreport([("A", 200)], unlisted=300).replace("entries.", "entries with name A.")
     new = quietly(text)
-    assert dx12lab.diff(old, new).attrs["verdict"].startswith("Growth is not known")
+    changes = dx12lab.diff(old, new)
+    assert changes.attrs["verdict"].startswith("Growth is not known")
+    assert ("total_placed_bytes_growth" in changes, changes.sizes["part"]) == (False, 0)
+    for tables in (diff_text(changes, most_rows=9), diff_markdown(changes, most_rows=9)):
+        assert "not recorded" in tables
+        assert not re.search(r"[ |][+-]\d|\b0 B *\|?$", tables, re.MULTILINE)
     dx12lab.save_baseline(old, tmp_path / "old.toml")
     for baseline in (old, dx12lab.load(tmp_path / "old.toml")):
         assert status(new, GROWTH, baseline) == "unanswered"
