@@ -132,8 +132,8 @@ def _as_asked(capture: xr.Dataset) -> xr.Dataset:
     if "resource_freed" not in capture:
         return capture
     start, freed, stop = (column(capture, f"resource_{n}") for n in ("start", "freed", "stop"))
-    stop = CAPTURE.variable("resource_stop", np.where(freed > start, freed, stop))
-    return capture.drop_vars("resource_freed").assign(resource_stop=stop)
+    asked = CAPTURE.variable("resource_stop", np.where(freed > start, freed, stop))
+    return capture.drop_vars("resource_freed").assign(resource_stop=asked)
 
 
 def verdict_attrs(

@@ -16,7 +16,7 @@ _MOST_SKIPS = 16
 
 BLOCK = record("pool", "size", "first", "last")
 ITEM = record("offset", "size", "alignment", "fixed")
-MOVE = record("item", "node", "heap", "offset", "source_block")
+MOVE = record("item", "node", "heap", "offset")
 AVERAGES = record("known", "allocation", "free")
 COUNTERS = record(
     *("algorithm", "most_bytes", "most_moves", "bytes", "moves"),
@@ -72,7 +72,6 @@ def plan_move(run: Context, item: int, node: int) -> None:
     move = run.moves[counters.moves]
     move.item, move.node, move.offset = item, node, arena.nodes[node].offset
     move.heap = arena.blocks[arena.nodes[node].block].heap
-    move.source_block = arena.nodes[run.node[item]].block
     counters.moves += 1
     counters.bytes += run.items[item].size
 
@@ -132,6 +131,9 @@ def _walk(run: Context, pool: int, position: int) -> bool:
     slot = wide(run.state.order[pool, position])
     algorithm = counters.algorithm if position else FULL
     node, previous_gap = run.state.arena.blocks[slot].tail, 0
+    most_free = 0  # spares most resources the search, where earlier blocks are full
+    for earlier in run.state.order[pool, :position]:
+        most_free = max(most_free, run.state.arena.blocks[earlier].free)
     while nodes[node].below != NONE:
         node = wide(nodes[node].below)
         index, size, below = wide(nodes[node].owner), nodes[node].size, nodes[node].below
@@ -151,7 +153,8 @@ def _walk(run: Context, pool: int, position: int) -> bool:
                 or size <= max(averages.free, averages.allocation)
             )
         )
-        if not _move_to_earlier_block(run, pool, position, index) and is_worth_lowering:
+        has_moved = size <= most_free and _move_to_earlier_block(run, pool, position, index)
+        if not has_moved and is_worth_lowering:
             _lower(run, slot, index)
         if counters.moves >= counters.most_moves or counters.bytes >= counters.most_bytes:
             return False
@@ -201,8 +204,9 @@ def end_pass(run: Context, number: int) -> None:
         for unwanted in range(1 + is_destroyed):
             pools.free(state, move.node if is_ignored or unwanted else source, number)
     for move in run.moves[: counters.moves]:
-        if run.items[move.item].fixed:
-            _set_aside(run, move.source_block)
+        stayed = state.arena.nodes[run.node[move.item]]
+        if run.items[move.item].fixed and stayed.owner == move.item:  # unless it has been freed
+            _set_aside(run, wide(stayed.block))
 
 
 @inline_kernel

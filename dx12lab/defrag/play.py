@@ -18,7 +18,17 @@ from dx12lab.defrag.play_verdict import Limits, play_note, play_verdict
 from dx12lab.defrag.spaces import in_aliased_heaps, never_moved
 from dx12lab.heaps.groups import segment_columns
 from dx12lab.heaps.peaks import readings
-from dx12lab.model.rows import Columns, Integers, Mask, column, positions, running_total, sum_by
+from dx12lab.model.rows import (
+    Columns,
+    Integers,
+    Mask,
+    Records,
+    column,
+    positions,
+    running_total,
+    sum_by,
+    take,
+)
 
 # Up to this many elements, Microsoft's std::sort keeps the order of equals, as the model does.
 _STABLY_SORTED = 32
@@ -35,102 +45,134 @@ class _Footprint(NamedTuple):
     def mean(self) -> int:
         return sum(self.ends.tolist()) // len(self.ends)
 
+    def frames_over(self, budget: Integers) -> int:
+        return int((self.peaks > budget)[budget >= 0].sum()) if budget.max() >= 0 else -1
+
 
 def played(replay: Replay, policy: Policy) -> xr.Dataset:
     """The result of `replay` with `defragment`."""
-    served, requests, pools = replay.served, replay.arrays, replay.pools
-    clock = Clock(served)
-    records = library_records(served, pools, replay.settings)
-    taken = np.array([policy.takes(pool) for pool in pools])
-    rows = positions(replay.source, "resource", served["resource"])
-    is_aliased = in_aliased_heaps(replay.source)[rows]
-    fixed = never_moved(replay.source)[rows] | is_aliased
-    segments, segment = segments_of(served, pools, replay.settings)
-    is_used = (sum_by(requests.pool, 1, len(pools)) + records[0]["min_blocks"]) > 0
-    is_video = np.zeros(len(pools), bool)
-    is_video[is_used] = counts_as_video(np.array(segments["kind"], object)[segment[is_used]])
-
-    def footprint(heaps: Any) -> _Footprint:
-        size = heaps["size"] * is_video[heaps["pool"]]
-        return _footprint(clock, heaps["start"], heaps["stop"], size)
-
-    run = play(requests, *records, clock, policy, taken, fixed)
-    plain, plain_answers = serve(requests, *records, clock.events)
-    heaps, plain_heaps = _heaps(run.state), _heaps(plain)
-    for end in ("start", "stop"):
-        plain_heaps[end] = np.where(plain_heaps[end] < 0, -1, clock.tick(plain_heaps[end]))
-    own, baseline = footprint(heaps), footprint(plain_heaps)
-    asked = requests.size * (is_video[requests.pool] & (run.answers.heap >= 0))
-    live = _footprint(clock, clock.tick(requests.start), clock.tick(requests.stop), asked)
-    given = np.array(segments["budget"])[segment[is_video]].max(initial=-1)
-    budget = _recorded_budget(replay.source, clock) if given < 0 else np.full(clock.played, given)
-
-    def frames_over(each: _Footprint) -> int:
-        return np.count_nonzero((each.peaks > budget)[budget >= 0]) if budget.max() >= 0 else -1
-
-    copied = requests.size[run.moves["item"]]
-    both = np.concatenate([heaps, plain_heaps])
-    is_one_run = policy.strategy != "compact" and not any(p.custom for p in compress(pools, taken))
-    per_frame = int(copied.sum()) / clock.played
-    figures = {
-        "mean_video_bytes": own.mean,
-        "baseline_peak_video_bytes": baseline.peak,
-        "baseline_mean_video_bytes": baseline.mean,
-        "lower_bound_video_bytes": live.peak,
-        "largest_heap_bytes": both["size"][is_video[both["pool"]] & (both["id"] >= 0)].max(
-            initial=0
-        ),
-        "frames_over_budget": frames_over(own),
-        "baseline_frames_over_budget": frames_over(baseline),
-        "failures": np.count_nonzero(run.answers.heap < 0),
-        "baseline_failures": np.count_nonzero(plain_answers.heap < 0),
-        "baseline_heaps_created": len(plain_heaps),
-        "copied_bytes": copied.sum(),
-        "copied_bytes_per_frame": round(per_frame),
-        "copy_seconds_per_frame": per_frame / policy.copy_bandwidth,
-        "move_count": len(copied),
-        "passes": len(np.unique(run.moves["planned"])),
-        "uncopied_peak_video_bytes": -1,
-        "exact": replay.is_exact and is_one_run and _has_few_blocks(heaps),
-    }
-    if policy.strategy == "compact":
-        still = play(requests, *records, clock, replace(policy, max_bytes_per_pass=0), taken, fixed)
-        if np.count_nonzero(still.answers.heap < 0) <= figures["failures"]:
-            figures["uncopied_peak_video_bytes"] = footprint(_heaps(still.state)).peak
-    frame = {
-        "id": clock.first + np.arange(clock.played),
-        "video_bytes": own.ends,
-        "peak_video_bytes": own.peaks,
-        "baseline_video_bytes": baseline.ends,
-        "baseline_peak_video_bytes": baseline.peaks,
-        "live_video_bytes": live.ends,
-        "copied_bytes": sum_by(clock.frame(run.moves["planned"]), copied, clock.played),
-        "budget": budget,
-    }
-    is_pooled = np.append(heaps["id"] >= 0, False)[run.answers.heap] & is_video[requests.pool]
-    may_move = is_pooled & taken[requests.pool]
-    limits = Limits(
-        np.count_nonzero(may_move),
-        np.count_nonzero(may_move & fixed),
-        np.count_nonzero(may_move & ~fixed & (requests.size > policy.most_bytes)),
-        [pools[pool] for pool in np.unique(requests.pool[is_pooled & ~may_move])],
-        heap_peak(replay.source, counts_as_video(heap_memory(replay.source))),
-        bool(is_aliased.any()),
-    )
+    trial = _Trial(replay, policy)
+    figures, frame = trial.figures()
+    limits = trial.limits()
     parameters = asdict(policy)
     parameters["defragment"] = parameters.pop("strategy")
-    events, tables = _tables(replay, run, clock, frame)
+    served, tables = _tables(replay, trial.run, trial.clock, frame)
     result = replay.as_capture(
-        events, tables, figures=figures, parameters=parameters, note=play_note(policy)
+        served, tables, figures=figures, parameters=parameters, note=play_note(policy)
     )
     return replay.with_verdict(result, play_verdict(result, policy, limits))
 
 
-def _heaps(state: Allocator) -> Any:
+class _Trial:
+    """The requests, served with defragmentation, and measured against the same without."""
+
+    def __init__(self, replay: Replay, policy: Policy) -> None:
+        self._replay, self._policy, self.clock = replay, policy, Clock(replay.served)
+        source, served, pools = replay.source, replay.served, replay.pools
+        rows = positions(source, "resource", served["resource"])
+        self._is_aliased = in_aliased_heaps(source)[rows]
+        self._fixed = never_moved(source)[rows] | self._is_aliased
+        self._taken = np.array([policy.takes(pool) for pool in pools])
+        self._records = library_records(served, pools, replay.settings)
+        segments, segment = segments_of(served, pools, replay.settings)
+        is_used = sum_by(replay.arrays.pool, 1, len(pools)) + self._records[0]["min_blocks"] > 0
+        self._is_video = np.zeros(len(pools), bool)
+        self._is_video[is_used] = counts_as_video(np.array(segments["kind"])[segment[is_used]])
+        self._budget = np.array(segments["budget"])[segment[self._is_video]].max(initial=-1)
+        self.run = self._play(policy)
+
+    def figures(self) -> tuple[dict[str, Any], Columns]:
+        """Those of the whole, and the table `frame`."""
+        replay, clock, moves = self._replay, self.clock, self.run.moves
+        requests = replay.arrays
+        plain, plain_answers = serve(requests, *self._records, clock.events)
+        heaps, plain_heaps = _heaps(self.run.state), _heaps(plain)
+        for end in ("start", "stop"):
+            plain_heaps[end] = np.where(plain_heaps[end] < 0, -1, clock.tick(plain_heaps[end]))
+        own, baseline = self._footprint(heaps), self._footprint(plain_heaps)
+        asked = requests.size * (self._is_video[requests.pool] & (self.run.answers.heap >= 0))
+        live = _footprint(clock, clock.tick(requests.start), clock.tick(requests.stop), asked)
+        budget = np.full(clock.played, self._budget)
+        if self._budget < 0:
+            budget = _recorded_budget(replay.source, clock)
+
+        copied, both = requests.size[moves["item"]], np.concatenate([heaps, plain_heaps])
+        blocks = both["size"][self._is_video[both["pool"]] & (both["id"] >= 0)]
+        per_frame = int(copied.sum()) / clock.played
+        figures = {
+            "mean_video_bytes": own.mean,
+            "baseline_peak_video_bytes": baseline.peak,
+            "baseline_mean_video_bytes": baseline.mean,
+            "uncopied_peak_video_bytes": self._uncopied_peak(),
+            "lower_bound_video_bytes": live.peak,
+            "largest_heap_bytes": blocks.max(initial=0),
+            "frames_over_budget": own.frames_over(budget),
+            "baseline_frames_over_budget": baseline.frames_over(budget),
+            "failures": np.count_nonzero(self.run.answers.heap < 0),
+            "baseline_failures": np.count_nonzero(plain_answers.heap < 0),
+            "baseline_heaps_created": len(plain_heaps),
+            "copied_bytes": copied.sum(),
+            "copied_bytes_per_frame": round(per_frame),
+            "copy_seconds_per_frame": per_frame / self._policy.copy_bandwidth,
+            "move_count": len(copied),
+            "passes": len(np.unique(moves["planned"])),
+            "exact": replay.is_exact and self._is_the_librarys() and _has_few_blocks(heaps),
+        }
+        frame = {
+            "id": clock.first + np.arange(clock.played),
+            "video_bytes": own.ends,
+            "peak_video_bytes": own.peaks,
+            "baseline_video_bytes": baseline.ends,
+            "baseline_peak_video_bytes": baseline.peaks,
+            "live_video_bytes": live.ends,
+            "copied_bytes": sum_by(clock.frame(moves["planned"]), copied, clock.played),
+            "budget": budget,
+        }
+        return figures, frame
+
+    def limits(self) -> Limits:
+        source, requests = self._replay.source, self._replay.arrays
+        is_pooled = take(_heaps(self.run.state)["id"], self.run.answers.heap) >= 0
+        is_pooled &= self._is_video[requests.pool]
+        is_taken, is_large = (
+            is_pooled & self._taken[requests.pool],
+            requests.size > self._policy.most_bytes,
+        )
+        return Limits(
+            int(is_taken.sum()),
+            int((is_taken & self._fixed).sum()),
+            int((is_taken & ~self._fixed & is_large).sum()),
+            [self._replay.pools[at] for at in np.unique(requests.pool[is_pooled & ~is_taken])],
+            heap_peak(source, counts_as_video(heap_memory(source))),
+            bool(self._is_aliased.any()),
+        )
+
+    def _play(self, policy: Policy) -> Played:
+        requests = self._replay.arrays
+        return play(requests, *self._records, self.clock, policy, self._taken, self._fixed)
+
+    def _footprint(self, heaps: Records) -> _Footprint:
+        size = heaps["size"] * self._is_video[heaps["pool"]]
+        return _footprint(self.clock, heaps["start"], heaps["stop"], size)
+
+    def _uncopied_peak(self) -> int:
+        """What "compact" gains by its heaps alone. A peak that refuses more says nothing."""
+        if self._policy.strategy != "compact":
+            return -1
+        still = self._play(replace(self._policy, max_bytes_per_pass=0))
+        refuses_more = (still.answers.heap < 0).sum() > (self.run.answers.heap < 0).sum()
+        return -1 if refuses_more else self._footprint(_heaps(still.state)).peak
+
+    def _is_the_librarys(self) -> bool:
+        has_custom = any(pool.custom for pool in compress(self._replay.pools, self._taken))
+        return self._policy.strategy != "compact" and not has_custom
+
+
+def _heaps(state: Allocator) -> Records:
     return state.heaps[: state.counts[1]].copy()
 
 
-def _has_few_blocks(heaps: Any) -> bool:
+def _has_few_blocks(heaps: Records) -> bool:
     blocks = heaps[heaps["id"] >= 0]
     for pool in np.unique(blocks["pool"]):
         start, stop = (blocks[end][blocks["pool"] == pool] for end in ("start", "stop"))

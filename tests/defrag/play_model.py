@@ -137,6 +137,7 @@ class Model:
                 item.freed = True
             else:
                 pool.release(item.heap, item.offset)
+                item.heap = None
                 if not self.is_running and not pool.is_compact:
                     pool.sort_one_step()
         if self.due == number:
