@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from dx12lab._errors import InputError
 from dx12lab.feedback.settings import Settings
-from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts, reports, textures_of
+from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts, reports
 from dx12lab.model.rows import Integers, Mask
 from dx12lab.scene.mesh import Picture
 from dx12lab.scene.scene import Scene
@@ -28,7 +27,7 @@ STATES = (
 )
 ABSENT, RESIDENT, IDLE, LOADING, WAITING, TAIL, RETIRING, FREE, AHEAD, EARLY = range(len(STATES))
 
-_PIXELS = 560 * 315
+_PIXELS = 480 * 270
 _TINT = np.array([255, 45, 149], np.float32)
 # A pixel counts as blurry from this many mips on; less cannot be told from filtering.
 _NOTICEABLE = 0.25
@@ -97,12 +96,15 @@ class FrameState:
     @cached_property
     def wanted_tiles(self) -> Integers:
         """The numbers of the wanted tiles, in order."""
-        found = [
-            self.layout.tiles_under_cells(texture, mip)[cells <= mip]
-            for texture, cells in self._wanted_maps.items()
-            for mip in range(cells.min(), self.layout.streamed_mips[texture])
-        ]
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *found]))
+        found = [np.zeros(0, np.int64)]
+        for texture, cells in self._wanted_maps.items():
+            y, x = np.nonzero(cells < self.layout.streamed_mips[texture])
+            found.append(self.layout.tiles_at(texture, cells[y, x], x, y))
+        tiles = [np.unique(np.concatenate(found))]
+        while len(tiles[-1]):
+            parents = np.unique(self.layout.parents(tiles[-1]))
+            tiles.append(parents[parents >= 0])
+        return np.unique(np.concatenate(tiles))
 
     @cached_property
     def _wanted_maps(self) -> dict[int, Codes]:
@@ -132,7 +134,9 @@ class FrameState:
         counts = self.layout.map_shapes[texture]
         for axis, side in enumerate(("height", "width")):
             region = self.run.variables[f"texture_region_{side}"].values[texture]
-            cells = np.minimum.reduceat(cells, np.arange(counts[axis]) * tile[axis] // region, axis)
+            if region != tile[axis]:
+                starts = np.arange(counts[axis]) * tile[axis] // region
+                cells = np.minimum.reduceat(cells, starts, axis)
         return cells
 
     @cached_property
@@ -168,15 +172,8 @@ class Pictures:
     def __init__(self, scene: Scene, settings: Settings, data: xr.Dataset) -> None:
         from dx12lab.feedback.render import Renderer  # which loads numba
 
-        ids, frames = data["texture"].values.tolist(), data["frame"].values
-        sizes = {id_: each.mip_size(0) for id_, each in enumerate(scene.textures)}
-        has_textures = [sizes.get(id_) for id_ in ids] == [t.mip_size(0) for t in textures_of(data)]
-        if not has_textures or frames[-1] >= scene.frames:
-            raise InputError(
-                "The scene does not have the textures and frames of this feedback",
-                remedy="Give the scene that it was simulated from, or none.",
-            )
-        self._renderer, self.settings, self._ids = Renderer(scene), settings, ids
+        self._renderer, self.settings = Renderer(scene), settings
+        self._ids = data["texture"].values.tolist()
         width, height = settings.viewport
         scale = min(1, (_PIXELS / (width * height)) ** 0.5)
         self.size = max(round(width * scale), 1), max(round(height * scale), 1)
@@ -197,7 +194,7 @@ class Pictures:
         if tint:
             strength = np.minimum(0.2 + 0.15 * lacking[blurry], 0.8)[:, None]
             picture[blurry] = picture[blurry] + strength * (_TINT - picture[blurry])
-        textured = np.isin(view.samples().texture, self._ids)
+        textured = np.isin(view.samples().texture, self._ids, kind="table")
         return picture, float(blurry[textured].mean()) if textured.any() else None
 
     def _view(self, frame: int) -> "RenderedFrame":

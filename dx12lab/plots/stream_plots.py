@@ -1,6 +1,7 @@
 """A Run in pictures: one frame's mips, tiles and tile pool, and its totals through time."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ CAUSE_LEGEND = (
     LegendEntry("late: full tile pool", theme.RED),
     LegendEntry("wanted", theme.GREEN, "line"),
 )
+BASELINE = LegendEntry("missing without prefetching", theme.WINE, "line")
 MEMORY_LEGEND = (
     LegendEntry("tile heaps", theme.GREY, "line"),
     LegendEntry("slots taken", theme.BLUE, "line"),
@@ -112,7 +114,7 @@ class TextureMaps:
 
     def _show_tiles(self, state: FrameState, texture: int, rows: float, columns: float) -> None:
         pyramid = _pyramid(state.tile_states(texture))
-        name = fitted(texture_labels(state.run)[texture], 28)
+        name = texture_labels(state.run, partial(fitted, most=28))[texture]
         self.tiles.show(f"Tiles of {name}: {'mip 0 first' if pyramid else 'all tail'}", pyramid)
         self.tiles.figure.x_range.end = columns * _TILES_ASPECT
         self.tiles.figure.y_range.start = max(
@@ -139,9 +141,8 @@ class PoolMap(CodeImages):
 
     def show_slots(self, state: FrameState) -> None:
         run, slots = state.run, state.slot_states()
-        used, spent = (
-            run[f"frame_{name}_bytes"].sel(frame=state.frame) for name in ("used", "heap")
-        )
+        at = state.frame - run.variables["frame"].values[0]
+        used, spent = (run.variables[f"frame_{name}_bytes"].values[at] for name in ("used", "heap"))
         heaps = counted(-(-int(spent) // (slots.shape[1] * TILE_BYTES)), "heap")
         title = f"Tile pool: tiles take {format_bytes(used)} of {format_bytes(spent)} in {heaps}"
         self.show(title, {(0, -0.5): slots})
@@ -149,8 +150,9 @@ class PoolMap(CodeImages):
         self.figure.y_range.update(start=len(slots) - 0.5, end=-0.5)
 
 
-def state_legend(*, knows_wanted: bool) -> list[LegendEntry]:
-    return [_STATE_LOOKS[state] for state in STATES[1:] if knows_wanted or state != "idle"]
+def state_legend(*, knows_wanted: bool, prefetches: bool) -> list[LegendEntry]:
+    has = {"absent": False, "idle": knows_wanted, "ahead": prefetches, "early": prefetches}
+    return [_STATE_LOOKS[state] for state in STATES if has.get(state, True)]
 
 
 def _map(name: str, aspect: float) -> CodeImages:
@@ -183,6 +185,9 @@ def total_columns(run: xr.Dataset) -> dict[str, Any]:
     """A row for each frame. The columns named after causes are stacked."""
     names = ("wanted", "missing", "pop_in", "heap_bytes", "used_bytes")
     columns = {name: run[f"frame_{name}"].values.astype(np.float64) for name in names}
+    columns["pop_in"][columns["pop_in"] < 0] = np.nan  # of separate views
+    baseline = run.get("frame_baseline_missing", np.full(run.sizes["frame"], np.nan))
+    columns["baseline"] = np.asarray(baseline, np.float64)
     late = np.cumsum([run[f"frame_late_{cause}"].values for cause in CAUSES], 0, np.float64)
     return {
         "frame": run["frame"].values.astype(np.float64),
@@ -206,6 +211,7 @@ class TotalsPlot:
         for below, cause, entry in zip((0, *CAUSES), CAUSES, CAUSE_LEGEND, strict=False):
             area = models.VArea(x="frame", y1=below, y2=cause, fill_color=entry.colour)
             self.tiles.add_glyph(source, area)
+        self._line(self.tiles, "baseline", BASELINE.colour).glyph.line_width = 1
         wanted = self._line(self.tiles, "wanted", theme.GREEN)
         self._line(self.memory, "heap_bytes", theme.GREY)
         self._line(self.memory, "wanted_bytes", theme.GREEN)

@@ -14,6 +14,7 @@ from dx12lab.model.rows import Integers
 from dx12lab.streaming.layout import TileLayout
 
 POLICIES = ("neighbours", "finer", "camera")
+NEEDS_SCENE = 'The policy "camera" needs the scene that the feedback was simulated from'
 NO_TILES = np.zeros(0, np.int64)
 # A place counts as getting finer for this long after its last step to a finer mip.
 _FINER_FRAMES = 20

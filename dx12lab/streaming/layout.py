@@ -1,7 +1,7 @@
 """The tiles of many reserved textures, numbered end to end."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -79,23 +79,22 @@ class TileLayout:
         x, y = np.minimum(x >> 1, columns - 1), np.minimum(y >> 1, rows - 1)
         return np.where(columns > 0, self.first[texture, mip + 1] + y * columns + x, -1)
 
-    def tiles_under_cells(self, texture: int, mip: int) -> Integers:
-        """For each cell of a residency map, the number of its tile in a streamed mip."""
-        rows, columns = self.rows[texture], self.columns[texture]
-        y = np.minimum(np.arange(rows[0]) >> mip, rows[mip] - 1)
-        x = np.minimum(np.arange(columns[0]) >> mip, columns[mip] - 1)
-        return self.first[texture, mip] + y[:, None] * columns[mip] + x
+    def tiles_at(self, texture: int, mip: Any, x: Integers, y: Integers) -> Integers:
+        """The tiles of streamed mips that lie under these cells of a residency map."""
+        rows, columns = self.rows[texture, mip], self.columns[texture, mip]
+        x, y = np.minimum(x >> mip, columns - 1), np.minimum(y >> mip, rows - 1)
+        return self.first[texture, mip] + y * columns + x
 
     def residency_map(self, texture: int, resident: Integers) -> NDArray[np.uint8]:
         """The finest mip that each cell has with all coarser ones, given the sorted tiles."""
         first, end = self.first[texture, [0, -1]]
         present = np.zeros(end - first, np.bool_)
         present[resident[slice(*np.searchsorted(resident, (first, end)))] - first] = True
-        clamp = np.full(self.map_shapes[texture], self.streamed_mips[texture], np.uint8)
-        for mip in reversed(range(self.streamed_mips[texture])):
-            under = self.tiles_under_cells(texture, mip)
-            clamp[(clamp == mip + 1) & present[under - first]] = mip
-        return clamp
+        (rows, columns), streamed = self.map_shapes[texture], self.streamed_mips[texture]
+        mips = np.arange(streamed)[::-1, None, None]
+        under = self.tiles_at(texture, mips, np.arange(columns), np.arange(rows)[:, None])
+        unbroken = np.logical_and.accumulate(present[under - first])
+        return (streamed - unbroken.sum(0)).astype(np.uint8)
 
 
 def resident_tiles(run: xr.Dataset, frame: int) -> Integers:

@@ -18,7 +18,7 @@ from dx12lab.model.arguments import as_array
 from dx12lab.model.rows import Integers, column
 from dx12lab.model.validation import require
 from dx12lab.scene.scene import Scene
-from dx12lab.streaming.guesses import Guesser, checked_policies
+from dx12lab.streaming.guesses import NEEDS_SCENE, Guesser, checked_policies
 from dx12lab.streaming.layout import TileLayout
 from dx12lab.streaming.playing import play_all, play_prefetching
 from dx12lab.streaming.results import build_run
@@ -143,7 +143,7 @@ def _scene_for_camera(feedback: xr.Dataset, scene: Any, prefetch: Any) -> Scene 
     found = scene_behind(feedback, scene)
     if found is None and not isinstance(prefetch, bool | np.bool_):
         raise InputError(
-            'The policy "camera" needs the scene that the feedback was simulated from',
+            NEEDS_SCENE,
             source=feedback.attrs.get("source", ""),
             remedy='Give the scene, or choose "neighbours" or "finer".',
         )

@@ -36,7 +36,7 @@ def run_verdict(run: xr.Dataset) -> str:
         if policies_of(run):
             sentences.append("No view says anything of the next, so nothing was prefetched.")
     elif is_compared(run):
-        sentences = [*_prefetch_sentences(run), *sentences[:2]]
+        sentences = [prefetch_verdict(run), *sentences[:2]]
     if (bias := _bias(run)) > 0:
         sentences.insert(0, f"With the bias, wanted tiles are {_coarser(bias)}.")
     if stale := np.count_nonzero(run["frame_unreported"].values > 0):
@@ -56,7 +56,7 @@ def frame_verdict(run: xr.Dataset, frame: int, blurry: float | None = None) -> s
     """
 
     def value(name: str) -> int:
-        return int(run[f"frame_{name}"].values[frame])
+        return int(run.variables[f"frame_{name}"].values[frame])
 
     if not value("missing"):
         return _with_all_tiles(run, frame, blurry)
@@ -95,14 +95,18 @@ def policies_of(run: xr.Dataset) -> str:
     return str(stored_options(run).get("prefetch") or "")
 
 
-def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
-    """What prefetching gains, and what it costs."""
+def prefetch_verdict(run: xr.Dataset) -> str:
+    """What prefetching gains, and what it costs; empty if the Run did none."""
+    return " ".join(_prefetch_sentences(run)) if is_compared(run) else ""
 
+
+def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
     def change(name: str, spell: Callable[[Any], str]) -> str:
         old, new = _figure(run, f"baseline_{name}"), _figure(run, name)
         if spell(old) == spell(new):
             return f"stays at {'' if old == new else 'about '}{spell(new)}"
-        return f"{'falls' if new < old else 'rises'} from {spell(old)} to {spell(new)}"
+        before = spell(old).removesuffix(" tiles")
+        return f"{'falls' if new < old else 'rises'} from {before} to {spell(new)}"
 
     tiles, cuts = partial(counted, noun="tile"), _figure(run, "cuts")
     jumps = f"the start and {counted(cuts, 'cut')}" if cuts else "the start"
@@ -111,6 +115,12 @@ def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
         f"{change('pop_in_between_cuts', tiles)}; an oracle that knows the future leaves "
         f"{_figure(run, 'oracle_pop_in_between_cuts'):,}."
     )
+    if crowded := _figure(run, "crowded_frames"):
+        yield (
+            f"Prefetches, the oracle's too, take only free slots, and ran out of them in "
+            f"{crowded:,} of {counted(run.sizes['frame'], 'frame')}: a larger tile pool or a "
+            "shorter eviction delay may gain more."
+        )
     yield (
         f"Over all frames, pop-in {change('pop_in', tiles)}, and the share of wanted tiles that "
         f"are missing {change('missing_share', percent)}."
@@ -125,12 +135,12 @@ def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
         _figure(run, name) for name in ("prefetched", "prefetches_used", "prefetches_wasted")
     )
     pending = f", {rest:,} pending at the end" if (rest := prefetched - used - wasted) else ""
-    yield f"{tiles(prefetched)} prefetched: {used:,} used, {wasted:,} wasted{pending}."
-    if crowded := _figure(run, "crowded_frames"):
-        yield (
-            f"In {crowded:,} of {counted(run.sizes['frame'], 'frame')} a prefetch found no free "
-            "slot, and it evicts nothing: try a larger tile pool, or evicting sooner."
-        )
+    if prefetched:
+        yield f"{tiles(prefetched)} prefetched: {used:,} used, {wasted:,} wasted{pending}."
+    elif _figure(run, "limited_by") == "bandwidth":
+        yield "Nothing was prefetched: wanted tiles are read first, and storage falls behind them."
+    else:
+        yield "Nothing was prefetched."
 
 
 def _with_all_tiles(run: xr.Dataset, frame: int, blurry: float | None) -> str:

@@ -1,6 +1,8 @@
 """Streaming, frame by frame: the blur, the tiles behind it, and sliders for the settings."""
 
 import json
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import ipywidgets
@@ -10,9 +12,9 @@ from bokeh.layouts import column, row
 from bokeh.models.widgets import Div
 
 from dx12lab._errors import InputError
-from dx12lab._units import MIB, counted, format_bytes, percent
-from dx12lab.feedback.settings import Settings, stored_options
-from dx12lab.feedback.simulate import as_scene, scene_of
+from dx12lab._units import GIB, MIB, counted, format_bytes, percent
+from dx12lab.feedback.settings import Settings
+from dx12lab.feedback.simulate import opened, simulate_feedback
 from dx12lab.model.arguments import check_rate, check_whole
 from dx12lab.model.feedback_schema import find_texture, texture_labels
 from dx12lab.model.notices import remarks
@@ -20,6 +22,7 @@ from dx12lab.model.validation import require
 from dx12lab.plots.mips import jpeg, wrapping_row
 from dx12lab.plots.stream_frames import FrameState, Pictures
 from dx12lab.plots.stream_plots import (
+    BASELINE,
     CAUSE_LEGEND,
     MEMORY_LEGEND,
     PoolMap,
@@ -27,10 +30,20 @@ from dx12lab.plots.stream_plots import (
     TotalsPlot,
     state_legend,
 )
-from dx12lab.plots.theme import legend_html
+from dx12lab.plots.theme import fitted, legend_html
+from dx12lab.scene.scene import Scene
+from dx12lab.streaming.guesses import NEEDS_SCENE, POLICIES, checked_policies
 from dx12lab.streaming.layout import run_layout
 from dx12lab.streaming.stream import stream
-from dx12lab.streaming.verdict import frame_verdict, run_verdict
+from dx12lab.streaming.verdict import (
+    frame_verdict,
+    is_compared,
+    is_of_separate_views,
+    policies_of,
+    prefetch_verdict,
+    run_verdict,
+)
+from dx12lab.streaming.view_ahead import scene_behind
 from dx12lab.widgets.base import View
 from dx12lab.widgets.controls import Paragraph
 
@@ -50,6 +63,18 @@ class _Bytes(traitlets.Int):
         return check_rate(str(self.name), value)
 
 
+class _Policies(traitlets.Unicode):
+    """What `stream` takes for `prefetch`, held as names joined by "+"; empty for none."""
+
+    def validate(self, obj: Any, value: Any) -> str:
+        policies = checked_policies(value or None)
+        if "camera" in policies and not obj._scene and not is_of_separate_views(obj._run):
+            if value is not True:
+                raise InputError(NEEDS_SCENE, remedy="Open the explorer with scene=.")
+            return "neighbours"
+        return "+".join(policies)
+
+
 class StreamingExplorer(View):
     """The frame as streaming leaves it, beside the ideal one, and the tiles and slots behind it.
 
@@ -58,15 +83,16 @@ class StreamingExplorer(View):
     has no sliders for options, and no map of what is wanted.
 
     Args:
-        data: A Feedback, which is streamed again as the sliders move; or a Run, shown as it is.
+        data: A Feedback, which is streamed again as the sliders move; or a Run, shown as it is. A
+            Scene, or the name or file of one, is simulated first.
         scene: The Scene that the feedback was simulated from. A built-in one is found by itself.
-            Without one, there is everything but the two pictures.
+            Without one, there is everything but the two pictures and the policy "camera".
         frame: The number of the frame to open; by default, the blurriest after the start.
         texture: The id or name of the texture to map; by default, the busiest in each frame.
         options: For `stream`.
 
     Traits: `frame`, `texture` (an id, or -1 for the busiest), `mark_blur`, and the options
-    `pool_bytes`, `latency`, `bandwidth`, `evict_after` and `bias`. `run` is the Run on show.
+    `pool_bytes`, `latency`, `bandwidth`, `evict_after`, `bias` and `prefetch`.
 
     >>> view = dx12lab.StreamingExplorer(dx12lab.example("plane"))
     >>> view.pool_bytes = "2 MiB"
@@ -83,68 +109,92 @@ class StreamingExplorer(View):
     bandwidth = _Bytes()
     evict_after = traitlets.CInt(None, allow_none=True)
     bias = traitlets.CInt(0)
+    prefetch = _Policies()
 
     def __init__(
         self,
-        data: xr.Dataset,
+        data: Any = None,
         *,
         scene: Any = None,
         frame: int | None = None,
         texture: int | str | None = None,
         **options: Any,
     ) -> None:
-        self._feedback, self.run = _first_run(data, options)
-        self._tile_layout, self._options = run_layout(self.run), options
-        self._pictures = _pictures_of(self.run, scene)
-        frames = self.run["frame"].values
-        frame = _blurriest(self.run) if frame is None else frame
+        data, scene = _opened(data, scene)
+        self._feedback, self._run = _first_run(data, scene, options)
+        self._tile_layout, self._options = run_layout(self._run), options
+        origin = self._run.assign_attrs(parameters=self._run.attrs.get("feedback_parameters", ""))
+        self._scene = scene_behind(origin, scene)
+        self._pictures = self._scene and Pictures(self._scene, Settings.of(origin), self._run)
+        frames = self._run["frame"].values
+        frame = _blurriest(self._run) if frame is None else frame
         frame = check_whole("frame", frame, frames[0], frames[-1])
-        chosen = -1 if texture is None else self.run["texture"][find_texture(self.run, texture)]
-        used = json.loads(self.run.attrs["parameters"])
+        chosen = -1 if texture is None else self._run["texture"][find_texture(self._run, texture)]
+        used = json.loads(self._run.attrs["parameters"])
         settings = {} if self._feedback is None else {name: used[name] for name in _SLIDING}
         self._maps, self._pool, self._totals = TextureMaps(), PoolMap(), TotalsPlot()
         self.figure = self._lay_out()
         self._panels = [_Panel("stream-picture"), _Panel("ideal-picture")] if self._pictures else []
-        super().__init__(frame=frame, texture=int(chosen), **settings)
+        self._gain = Paragraph()
+        policies = policies_of(self._run)
+        super().__init__(frame=frame, texture=int(chosen), prefetch=policies, **settings)
+
+    @property
+    def run(self) -> xr.Dataset:
+        """The Run on show. Raises InputError while a setting has an error."""
+        self._require_current()
+        return self._run
 
     def _body(self) -> list[Any]:
-        return [ipywidgets.HBox(self._panels, layout={"grid_gap": "6px"}), self.figure]
+        return [self._gain, ipywidgets.HBox(self._panels, layout={"grid_gap": "6px"}), self.figure]
 
     def _connect(self) -> None:
-        self._on_traits(_SLIDING, self._stream_again, self._show)
+        self._on_traits((*_SLIDING, "prefetch"), self._stream_again, self._show)
+        # Two updates, so that the browser paints the plots while the pictures are being drawn.
         self._on_traits("frame", self._show_frame)
         self._on_traits("texture", self._show_texture)
-        self._on_traits("mark_blur", self._show_sharpness)
+        self._on_traits(("frame", "mark_blur"), self._show_sharpness)
         for plot in (self._totals.tiles, self._totals.memory):
             self._on_tap(plot, self._seek)
 
     def _lay_out(self) -> Any:
         maps, totals = self._maps, self._totals
-        self._mip_key = _key([])
+        self._mip_key, self._state_key, self._totals_key = _key(), _key(), _key()
         shown = [maps.resident, maps.tiles]
         if self._feedback is not None:
             shown.insert(0, maps.wanted)
         return column(
             wrapping_row(*(each.figure for each in shown)),
             self._mip_key,
-            _key(state_legend(knows_wanted=self._feedback is not None)),
+            self._state_key,
             self._pool.figure,
             row(totals.tiles, totals.memory, sizing_mode="stretch_width"),
-            _key([*CAUSE_LEGEND, *MEMORY_LEGEND]),
+            self._totals_key,
             sizing_mode="stretch_width",
         )
 
     def _controls(self) -> list[list[Any]]:
-        run, frames = self.run, self.run["frame"].values
+        run, frames = self._run, self._run["frame"].values
         player = self._player("frame", "Frame", *frames[[0, -1]].tolist(), interval=120)
-        names = zip(texture_labels(run), run["texture"].values.tolist(), strict=True)
-        shown = [self._dropdown("texture", "Texture", [("the busiest", -1), *names], "220px")]
+        labels = texture_labels(run, partial(fitted, most=28))
+        names = zip(labels, run["texture"].values.tolist(), strict=True)
+        shown = [self._dropdown("texture", "Texture", [("the busiest", -1), *names], "320px")]
         if self._pictures:
             shown.append(self._checkbox("mark_blur", "Mark blur"))
-        return [[*player, *shown], [] if self._feedback is None else self._sliders()]
+        self._settings = [] if self._feedback is None else self._sliders()
+        may_prefetch = self._settings and not is_of_separate_views(run)
+        return [[*player, *shown], [*self._settings, *([self._chooser()] if may_prefetch else [])]]
+
+    def _chooser(self) -> Any:
+        sizes = range(1, len(POLICIES) + 1)
+        mixes = [mix for size in sizes for mix in combinations(POLICIES, size)]
+        offered = {" and ".join(mix): "+".join(mix) for mix in mixes}
+        if not self._scene:
+            offered = {label: name for label, name in offered.items() if "camera" not in name}
+        return self._dropdown("prefetch", "Prefetch", {"nothing": "", **offered}, "295px")
 
     def _sliders(self) -> list[Any]:
-        least, need = int(self.run["tail_bytes"]), int(self.run["needed_bytes"])
+        least, need = int(self._run["tail_bytes"]), int(self._run["needed_bytes"])
         sizes = [step * (MIB // 4) << power for power in range(24) for step in (4, 5, 6, 7)]
         pools = [size for size in sizes if max(least, need // 16) <= size <= max(6 * need, MIB)]
         rates = [MIB << power for power in range(13)]
@@ -158,7 +208,6 @@ class StreamingExplorer(View):
         ]
         for slider in sliders:
             slider.layout.width = "295px"
-            slider.continuous_update = _is_quick(self._feedback)
         return sliders
 
     def _stream_again(self) -> None:
@@ -167,36 +216,48 @@ class StreamingExplorer(View):
         # A preset is already in the traits, where None means no limit and not the preset's.
         options = self._options | {name: getattr(self, name) for name in _SLIDING}
         if self.bandwidth is None and options.get("storage"):
-            staging = json.loads(self.run.attrs["parameters"])["staging_bytes"]
+            staging = json.loads(self._run.attrs["parameters"])["staging_bytes"]
             options |= {"storage": None, "staging_bytes": staging}
-        self.run = stream(self._feedback, **options)
+        options |= {"prefetch": self.prefetch or False, "scene": self._scene}
+        with self._working("Streaming"):
+            self._run = stream(self._feedback, **options)
 
     def _show(self) -> None:
-        self._totals.show(self.run)
-        about = [run_verdict(self.run), *remarks(self.run)]
+        self._totals.show(self._run)
+        for slider in self._settings:
+            slider.continuous_update = _is_quick(self._feedback) and not self.prefetch
+        knows_wanted, prefetches = self._feedback is not None, is_compared(self._run)
+        states = state_legend(knows_wanted=knows_wanted, prefetches=prefetches)
+        totals = [*CAUSE_LEGEND, *([BASELINE] if prefetches else []), *MEMORY_LEGEND]
+        self._state_key.text, self._totals_key.text = legend_html(states), legend_html(totals)
+        self._gain.text = gain = prefetch_verdict(self._run)
+        about = [run_verdict(self._run).replace(gain, "").strip(), *remarks(self._run)]
         if self._feedback is None:
             about.append("Open its feedback instead to see wanted tiles and to change settings.")
         self._set_note("Over all frames:", *about)
         self._show_frame()
+        self._show_sharpness()
+
+    def _checked_frame(self) -> int:
+        frames = self._run.variables["frame"].values
+        return check_whole("frame", self.frame, frames[0], frames[-1])
 
     def _show_frame(self) -> None:
-        frames = self.run["frame"].values
-        frame = check_whole("frame", self.frame, frames[0], frames[-1])
-        self._state = FrameState(self.run, self._tile_layout, frame, self._feedback)
+        frame = self._checked_frame()
+        self._state = FrameState(self._run, self._tile_layout, frame, self._feedback)
         self._totals.point_at(frame)
         self._pool.show_slots(self._state)
         self._show_texture()
-        self._show_sharpness()
 
     def _show_texture(self) -> None:
         state, is_chosen = self._state, self.texture >= 0
-        at = find_texture(self.run, self.texture) if is_chosen else state.busiest_texture()
+        at = find_texture(self._run, self.texture) if is_chosen else state.busiest_texture()
         self._maps.show(state, at)
         self._mip_key.text = legend_html(self._maps.mip_legend)
 
     def _show_sharpness(self) -> None:
         """The pictures and the sentence together, so that they agree."""
-        frame, share = self._state.frame, None
+        frame, share = self._checked_frame(), None
         if self._pictures:
             picture, share = self._pictures.streamed(self._state, tint=self.mark_blur)
             blur = "no streamed texture is in view"
@@ -205,11 +266,11 @@ class StreamingExplorer(View):
             width, height = self._pictures.settings.viewport
             self._panels[0].show(f"As streamed at {width}x{height}: {blur}", picture)
             self._panels[1].show("With every mip resident", self._pictures.ideal(frame))
-        position = frame - int(self.run["frame"][0])
-        self._set_verdict(f"Frame {frame}. {frame_verdict(self.run, position, share)}")
+        position = frame - int(self._run.variables["frame"].values[0])
+        self._set_verdict(f"Frame {frame}. {frame_verdict(self._run, position, share)}")
 
     def _seek(self, tap: Any) -> None:
-        first, last = self.run["frame"].values[[0, -1]]
+        first, last = self._run["frame"].values[[0, -1]]
         self.frame = min(max(round(tap.x), first), last)
 
 
@@ -229,7 +290,19 @@ class _Panel(ipywidgets.VBox):
             self._picture, self._image.value = picture, jpeg(picture)
 
 
-def _first_run(data: Any, options: dict[str, Any]) -> tuple[xr.Dataset | None, xr.Dataset]:
+def _opened(data: Any, scene: Any) -> tuple[Any, Any]:
+    """The Feedback or Run, and the scene, whichever of them were given."""
+    if data is None and scene is None:
+        raise InputError(
+            "StreamingExplorer has nothing to show", remedy="Give it a Feedback, a Run or a Scene."
+        )
+    data = opened(scene if data is None else data)
+    return (simulate_feedback(data), data) if isinstance(data, Scene) else (data, scene)
+
+
+def _first_run(
+    data: Any, scene: Any, options: dict[str, Any]
+) -> tuple[xr.Dataset | None, xr.Dataset]:
     if getattr(data, "attrs", {}).get("dx12lab_kind") == "run":
         if options:
             raise InputError("A Run cannot be streamed again", remedy="Give its feedback instead.")
@@ -237,24 +310,11 @@ def _first_run(data: Any, options: dict[str, Any]) -> tuple[xr.Dataset | None, x
     feedback = require(data, "feedback").drop_vars("region_used", errors="ignore")
     if _is_quick(feedback):
         feedback = feedback.compute()
-    return feedback, stream(feedback, **options)
+    return feedback, stream(feedback, scene=scene, **options)
 
 
 def _is_quick(feedback: xr.Dataset | None) -> bool:
     return feedback is not None and feedback["min_mip"].size <= _QUICK_BYTES
-
-
-def _pictures_of(run: xr.Dataset, scene: Any) -> Any:
-    origin = run.assign_attrs(parameters=run.attrs.get("feedback_parameters", ""))
-    scene = scene_of(origin) if scene is None else as_scene(scene)
-    if scene is None:
-        return None
-    if (cameras := stored_options(origin).get("cameras")) not in (None, scene.cameras.phrase):
-        raise InputError(
-            f"This feedback was seen from {cameras}, but the scene has {scene.cameras.phrase}",
-            remedy="Give the scene that it was simulated from, as dx12lab.with_cameras makes it.",
-        )
-    return Pictures(scene, Settings.of(origin), run)
 
 
 def _blurriest(run: xr.Dataset) -> int:
@@ -265,12 +325,12 @@ def _blurriest(run: xr.Dataset) -> int:
     return int(run["frame"][start + missing[start:].argmax()])
 
 
-def _key(entries: Any) -> Any:
-    return Div(text=legend_html(entries), disable_math=True, sizing_mode="stretch_width")
+def _key() -> Any:
+    return Div(disable_math=True, sizing_mode="stretch_width")
 
 
 def _per_second(rate: int) -> str:
-    return f"{format_bytes(rate)}/s"
+    return f"{rate / GIB:.3g} GiB/s" if rate >= GIB else f"{format_bytes(rate)}/s"
 
 
 def _frames(count: int) -> str:

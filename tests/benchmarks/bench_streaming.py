@@ -14,7 +14,7 @@ import numpy as np
 import dx12lab
 from dx12lab.model.feedback_schema import build_feedback
 from dx12lab.model.frames import lazy_frames
-from dx12lab.streaming import stream as stream_module
+from dx12lab.streaming import playing
 from tests.benchmarks.harness import Result, best_times, peak_in
 
 ACROSS, DOWN, SIDE, FRAMES = 40, 25, 64, 1000
@@ -50,7 +50,7 @@ def flight(frames):
 
 def timed_stream(feedback, **options):
     """The CPU seconds of `stream`, less those that it waits for blocks of feedback."""
-    read_blocks, reading = stream_module.frame_blocks, 0.0
+    read_blocks, reading = playing.frame_blocks, 0.0
 
     def timed_blocks(feedback):
         nonlocal reading
@@ -63,13 +63,13 @@ def timed_stream(feedback, **options):
                 return
             yield block
 
-    stream_module.frame_blocks = timed_blocks
+    playing.frame_blocks = timed_blocks
     try:
         start = time.process_time()
         dx12lab.stream(feedback, **options)
         return time.process_time() - start - reading
     finally:
-        stream_module.frame_blocks = read_blocks
+        playing.frame_blocks = read_blocks
 
 
 def peak_megabytes():

@@ -1,5 +1,6 @@
 import pytest
 
+from dx12lab.plots.stream_frames import AHEAD
 from tests.support import MIB
 
 pytestmark = pytest.mark.slow
@@ -33,9 +34,9 @@ DETAIL = """((image) => {
     const {data} = context.getImageData(0, 0, width, height)
     return data.reduce((sum, value, at) => sum + Math.abs(value - (data[at + 4] ?? value)), 0)
 })"""
-SHARPNESS = " / ".join(
-    f"{DETAIL}(document.querySelector('.dx12lab-{name}-picture'))" for name in ("stream", "ideal")
-)
+PICTURES = [f"document.querySelector('.dx12lab-{name}-picture')" for name in ("stream", "ideal")]
+SHARPNESS = " / ".join(f"{DETAIL}({picture})" for picture in PICTURES)
+READOUTS = "document.querySelectorAll('.dx12lab-view .widget-readout')"
 
 
 def test_the_picture_sharpens_and_the_sliders_blur_it_again(lab):
@@ -49,6 +50,18 @@ def test_the_picture_sharpens_and_the_sliders_blur_it_again(lab):
     lab.wait_for_text("Limited by a full tile pool")
     lab.wait(f"{SHARPNESS} < 0.9")
     assert lab.python("view.pool_bytes") == MIB
+    lab.press("pool_bytes", "End")
+    lab.choose("prefetch", "neighbours")
+    lab.wait_for_text("an oracle that knows the future")
+    lab.wait(f"model('stream_pool_images').data.image[0].includes({AHEAD})")
+    lab.python(run="view.bandwidth = '3 GiB/s'")
+    lab.page.set_viewport_size({"width": 1366, "height": 1400})
+    lab.command("application:toggle-left-area")
+    lab.wait_for_text("3 GiB/s")
+    lab.wait(f"[...{READOUTS}].every((each) => each.scrollWidth <= each.clientWidth)")
+    top = "getBoundingClientRect().top"
+    lab.wait(f"view('stream_wanted').el.{top} === view('stream_tiles').el.{top}")
+    lab.wait(" === ".join(f"{picture}.{top}" for picture in PICTURES))
 
 
 def test_playing_seeking_and_pointing_without_a_scene(lab):

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import dx12lab
 from dx12lab.cli.main import cli
-from tests.streaming.builders import TILE, steady
+from tests.streaming.builders import TILE, panning, steady
 
 
 @pytest.fixture
@@ -37,6 +37,17 @@ def test_json_and_the_saved_run_agree(feedback, tmp_path):
     assert dx12lab.load(tmp_path / "run.nc")["time_to_sharp"] == 13
 
 
+def test_prefetching_stands_between_none_and_the_oracle(tmp_path):
+    dx12lab.save(panning(), path := tmp_path / "pan.nc")
+    rows = [" ".join(line.split()) for line in stream("--prefetch", path).stdout.splitlines()]
+    assert "Popped in, between cuts 3 tiles 0 tiles 0 tiles" in rows
+    figures = json.loads(
+        stream(path, "--policy", "finer", "--policy", "neighbours", "--json").stdout
+    )
+    assert figures["parameters"]["prefetch"] == "neighbours+finer"
+    assert (figures["baseline_pop_in_between_cuts"], figures["prefetches_used"]) == (3, 3)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -45,6 +56,10 @@ def test_json_and_the_saved_run_agree(feedback, tmp_path):
         (["--evict-after", "soon"], "neither a number"),
         (["--storage", "tape"], "is not one of"),
         (["-o", "run.csv"], "must end in"),
+        (["--policy", "oracle"], "is not one of"),
+        (["--policy", "camera"], "needs the scene"),
+        (["--scene", "plane"], "needs --prefetch"),
+        (["--prefetch", "--scene", "town"], "does not have the textures"),
     ],
 )
 def test_bad_options_exit_with_2(feedback, options, message):

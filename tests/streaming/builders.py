@@ -39,6 +39,17 @@ def spot(x, y, mip):
     return cells
 
 
+def panning():
+    """Two tiles of the top row of mip 2, which is 4x4, are wanted; every 10 frames, one further on.
+
+    Mip 2 begins to want two more tiles after the start, and mip 3 one.
+    """
+    cells = np.full((30, 16, 16), NONE, np.uint8)
+    for frame, each in enumerate(cells):
+        each[0, 4 * (frame // 10) :][:8] = 2
+    return feedback_of(*([each] for each in cells))
+
+
 def wandering(frames=40, textures=3):
     """A window of fine mips that moves across the textures, so that tiles come and go."""
     y, x = np.mgrid[:16, : 16 * textures]

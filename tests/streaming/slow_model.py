@@ -287,7 +287,8 @@ class SlowStreamer:
         self.queue.remove(tile)
 
     def _give_way(self):
-        for tile in sorted(reversed(self.ahead), key=lambda tile: tile in self.wanted):
+        newest_first = reversed(self.ahead)
+        for tile in sorted(newest_first, key=lambda tile: tile in self.wanted):
             lacks_staging = self._staged("no", "used", "pending") > self._staging_tiles()
             lacks_slots = self.tails + len(self._in_pool()) > self.slots
             if lacks_slots or (lacks_staging and self._is_staged(self.ahead[tile])):

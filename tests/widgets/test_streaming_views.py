@@ -8,9 +8,9 @@ import pytest
 import dx12lab
 from dx12lab import InputError, InputWarning, StreamingExplorer, SweepView
 from dx12lab.feedback.settings import Settings
-from dx12lab.plots.stream_frames import FrameState, Pictures
+from dx12lab.plots.stream_frames import AHEAD, EARLY, FrameState, Pictures
 from dx12lab.streaming.layout import run_layout
-from tests.streaming.builders import NONE, TILE, feedback_of, spot, steady
+from tests.streaming.builders import NONE, TILE, feedback_of, panning, spot, steady
 from tests.support import DATA, MIB
 
 
@@ -70,6 +70,36 @@ def test_it_opens_at_the_cut_and_survives_an_error():
     assert "cannot hold the packed tails" in view.error
     view.pool_bytes = "2 MiB"
     assert (view.error, view.run["capacity"]) == ("", 31)
+
+
+def test_an_error_outlasts_the_next_frame():
+    view = StreamingExplorer(steady((0, 5)), frame=0)
+    view.pool_bytes = 5
+    view.frame = 1
+    assert "cannot hold the packed tails" in view.error
+
+
+def test_prefetched_tiles_are_told_apart():
+    view = StreamingExplorer(panning(), frame=9)
+    view.prefetch = True
+    assert view.prefetch == "neighbours"
+    assert images(view, "tiles")[2][0, 2] == AHEAD
+    view.frame = 10
+    assert images(view, "tiles")[2][0, 2] == EARLY
+    assert view.verdict.startswith("Frame 10. Sharp")
+    assert source(view, "stream_totals")["baseline"][10] == 2
+    with pytest.raises(InputError, match="needs the scene"):
+        view.prefetch = "camera"
+    view.prefetch = False
+    assert view.verdict.startswith("Frame 10. Limited by latency")
+
+
+def test_a_scene_is_simulated_first():
+    scene = dx12lab.Scene.builtin("plane").with_orbit(frames=2)
+    for view in (StreamingExplorer(scene, prefetch=True), StreamingExplorer(scene=scene)):
+        assert view.run.sizes["frame"] == 2
+        view.prefetch = "camera"
+        assert not view.error
 
 
 def test_a_run_and_a_texture_that_is_all_tail_open_too():
