@@ -35,7 +35,7 @@ Rectangles()
 """
 # The widget, and the trait whose slider is stepped.
 SLIDERS = {
-    "HeapMap(example('level_loads'))": "event",
+    "HeapMap(example('level_loads'), at=1400)": "event",  # while a level loads
     "HistoryView(example('level_loads'))": "event",
     "AliasingView(frames_of_aliasing())": "frame",
     "DefragStepper(example('dump'), max_moves_per_pass=8)": "step",
