@@ -58,4 +58,5 @@ class AuditView(View):
         self._set_note(*remarks(self.result))
         if self.texture not in self._page.rows:
             raise InputError(f"The audit has no texture {self.texture}")
-        self.figure.pictures = {"texture": self.texture, **self._page.pictures(self.texture)}
+        with self._working("Drawing"):
+            self.figure.pictures = {"texture": self.texture, **self._page.pictures(self.texture)}

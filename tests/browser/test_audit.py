@@ -17,6 +17,10 @@ def test_the_page_sorts_and_shows_a_texture_offline(tab, tmp_path):
     assert tab.page.locator("tbody td:first-child").all_inner_texts()[:2] == ["behind", name]
     tab.page.locator("tbody tr").first.click()
     assert "No camera saw it" in tab.page.locator(".detail").inner_text()
+    for width in (1100, 700, 390):
+        tab.page.set_viewport_size({"width": width, "height": 900})
+        parts = "[...document.querySelectorAll('html, .rows, figure:has(svg)')]"
+        assert tab.js(f"{parts}.every((each) => each.scrollWidth <= each.clientWidth)")
     tab.page.get_by_label("Search").fill("too small")
     assert tab.page.locator("tbody td:first-child").all_inner_texts() == ["small"]
 

@@ -146,7 +146,7 @@ def test_a_vast_backdrop_does_not_take_cameras_off_the_street(level):
 @pytest.mark.slow
 def test_a_wide_roof_with_a_chimney_is_not_land():
     level = Builder(True).ground("street", 40).box("shed", (0, 0, 0), (30, 5, 30), WALLS[1:])
-    level.box("roof", (0, 0, 0), (30, 5, 30), ["+y"]).box("chimney", (9, 5, 9), (11, 8, 11))
+    level.box("roof", (0, 0, 0), (30, 5, 30), ["+y"]).box("chimney", (9, 5, 9), (9.9, 8, 9.9))
     assert level.scene().cameras.places[:, 1].max() == pytest.approx(1.7)
 
 

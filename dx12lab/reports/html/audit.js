@@ -13,10 +13,11 @@ function element(tag, attributes = {}, ...children) {
 
 const figure = (content, caption) => element("figure", {}, content, element("figcaption", {}, caption))
 const sides = (width, height) => (width > 0 ? `${width}×${height}` : "–")
+const classesOf = ({isText, needs = ""}) => ({class: isText ? `text ${needs}` : needs})
 const bytes = (size) => (size > 0 ? formatBytes(size) : "–")
 
 function drawing({picture, width, height}, ...marks) {
-  return element("svg", {width, height}, element("image", {href: picture, width, height}), ...marks)
+  return element("svg", {width, height, viewBox: `0 0 ${width} ${height}`}, element("image", {href: picture, width, height}), ...marks)
 }
 
 function mipBars({mip_pixels: pixels, needed_mip: needed, pixels: all}) {
@@ -31,13 +32,20 @@ function mipBars({mip_pixels: pixels, needed_mip: needed, pixels: all}) {
   return element("span", {class: "mips", title: shares.join("\n")}, ...bars)
 }
 
+// What the table leaves out when it is narrow.
+function factsOf({slot, format, format_assumed: isAssumed, bytes: size, share}) {
+  const facts = [slot, format + (isAssumed ? " (assumed)" : ""), size > 0 && bytes(size), `${share} of the pixels`]
+  return facts.filter(Boolean).join(", ")
+}
+
 function named({thumbnail, name}) {
   const picture = thumbnail ? element("img", {src: thumbnail, alt: ""}) : element("span")
   picture.className = "thumbnail"
-  return element("span", {title: name}, picture, name)
+  return element("span", {title: name, class: "name"}, picture, name)
 }
 
-// A column sorts by its `key`, and shows that unless it has a `cell`.
+// A column sorts by its `key`, and shows that unless it has a `cell`. One that `needs` more room
+// than the table has is hidden.
 function columnsOf(resolutions) {
   const advised = resolutions.map((label, at) => ({
     title: `Use at ${label}`,
@@ -46,13 +54,13 @@ function columnsOf(resolutions) {
   }))
   return [
     {title: "Texture", isText: true, key: (row) => row.name, cell: named},
-    {title: "Slot", isText: true, key: (row) => row.slot},
+    {title: "Slot", needs: "wide", isText: true, key: (row) => row.slot},
     {title: "Advice", isText: true, key: (row) => row.advice},
-    {title: "Size", key: (row) => Math.max(row.width, 0) * row.height, cell: (row) => sides(row.width, row.height)},
-    {title: "Format", isText: true, key: (row) => row.format.split("_")[0] + (row.format_assumed ? "*" : "")},
-    {title: "Bytes", key: (row) => row.bytes, cell: (row) => bytes(row.bytes)},
-    {title: "Pixels", key: (row) => row.pixels, cell: (row) => row.share},
-    {title: "By mip", key: (row) => row.needed_mip, cell: mipBars},
+    {title: "Size", needs: "narrow", key: (row) => Math.max(row.width, 0) * row.height, cell: (row) => sides(row.width, row.height)},
+    {title: "Format", needs: "medium", isText: true, key: (row) => row.format.split("_")[0] + (row.format_assumed ? "*" : "")},
+    {title: "Bytes", needs: "narrow", key: (row) => row.bytes, cell: (row) => bytes(row.bytes)},
+    {title: "Pixels", needs: "medium", key: (row) => row.pixels, cell: (row) => row.share},
+    {title: "By mip", needs: "wide", key: (row) => row.needed_mip, cell: mipBars},
     ...advised,
     {title: "Saves", key: (row) => row.saved_bytes, cell: (row) => bytes(row.saved_bytes)},
   ]
@@ -66,8 +74,8 @@ class Audit {
     this.count = element("span", {class: "quiet"})
     this.body = element("tbody")
     this.detail = element("div", {class: "detail"})
-    const headers = this.columns.map(({title, isText}) =>
-      element("th", {class: isText ? "text" : ""}, element("button", {}, title)))
+    const headers = this.columns.map((column) =>
+      element("th", classesOf(column), element("button", {}, column.title)))
     headers.forEach((header, at) => header.addEventListener("click", () => this.sort(headers, at)))
     this.scroller = element("div", {class: "rows"},
       element("table", {}, element("thead", {}, element("tr", {}, ...headers)), this.body))
@@ -108,8 +116,7 @@ class Audit {
   addRows() {
     const first = this.body.rows.length
     for (const row of this.rows.slice(first, first + ROWS_AT_A_TIME)) {
-      const cells = this.columns.map(({key, cell = key, isText}) =>
-        element("td", {class: isText ? "text" : ""}, cell(row)))
+      const cells = this.columns.map((column) => element("td", classesOf(column), (column.cell ?? column.key)(row)))
       const line = element("tr", {"data-id": row.id, tabindex: 0, class: row.id === this.selected ? "selected" : ""}, ...cells)
       line.addEventListener("click", () => line.focus())
       line.addEventListener("focus", () => this.onPick(row.id))
@@ -130,6 +137,7 @@ class Audit {
     this.detail.replaceChildren(
       element("h2", {}, row.name),
       element("p", {}, row.explanation),
+      element("p", {class: "quiet facts"}, factsOf(row), " ", row.needed_mip < 0 ? "" : mipBars(row)),
       element("div", {class: "figures crops"}, ...pictures),
       element("p", {class: "quiet"}, note),
       element("div", {class: "figures"}, ...(view ? [figure(whole, view.caption)] : []), ...this.plan(row.camera)))

@@ -36,7 +36,7 @@ SCRIPT = theme.BYTES_SCRIPT + (_HERE / "audit.js").read_text(encoding="utf-8")
 STYLE = (_HERE / "audit.css").read_text(encoding="utf-8")
 
 _MOST_PICTURED = 200
-_THUMBNAIL, _CROP, _WHOLE_VIEW = (64, 64), (344, 216), (512, 300)
+_THUMBNAIL, _CROP, _WHOLE_VIEW = (64, 64), (328, 216), (512, 300)
 _LISTED = (
     *("id", "name", "slot", "width", "height", "format", "format_assumed", "bytes", "pixels"),
     *("needed_mip", "saved_bytes", "mip_pixels"),
