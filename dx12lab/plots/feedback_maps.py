@@ -17,7 +17,7 @@ from dx12lab.plots.mips import (
     LIT,
     LIT_EDGE,
     UNSAMPLED,
-    bare_figure,
+    captioned_figure,
     jpeg_url,
     mip_mapper,
     shape_in_square,
@@ -74,7 +74,7 @@ class MinMipPlot:
     """The map over its texture, whose uv are the figure's coordinates."""
 
     def __init__(self) -> None:
-        self.figure = bare_figure("min_mip", "MinMip map, over the texture", HEIGHT, HEIGHT)
+        self.figure = captioned_figure("min_mip", "MinMip map, over the texture", HEIGHT, HEIGHT)
         self._grids, self._layers = _Grids(self.figure), tuple[Layer, ...]()
         self._look = models.ColumnDataSource({"url": []})
         self.figure.image_url("url", 0, 0, 1, 1, source=self._look, global_alpha=0.22)
@@ -104,7 +104,7 @@ class TilesPlot:
     """Each standard mip's tiles over the whole texture, side by side, and the packed tail."""
 
     def __init__(self) -> None:
-        self.figure = plot = bare_figure(
+        self.figure = plot = captioned_figure(
             "tiles", "Tiles of 64 KiB that it asks for, by mip", _TILES_WIDTH, HEIGHT
         )
         plot.x_range.end, plot.y_range.start = _TILES_WIDTH, HEIGHT
@@ -165,7 +165,7 @@ class BytesPlot:
 
     def __init__(self, labels: list[str]) -> None:
         self._labels = labels
-        self.figure = plot = bare_figure(
+        self.figure = plot = captioned_figure(
             "texture_bytes", "Textures that need most", _BARS_WIDTH, HEIGHT
         )
         plot.y_range.start = _MOST_BARS

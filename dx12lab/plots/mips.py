@@ -12,7 +12,7 @@ from PIL import Image, ImageColor
 
 from dx12lab.model.feedback_schema import NOT_SAMPLED
 from dx12lab.model.rows import Mask
-from dx12lab.plots.theme import LegendEntry, code_mapper, new_figure
+from dx12lab.plots.theme import FONT, INK, LegendEntry, code_mapper, new_figure
 from dx12lab.scene.mesh import Picture
 
 # Warm for fine and cool for coarse. The last also serves all coarser mips.
@@ -101,6 +101,19 @@ def bare_figure(name: str, title: str, width: int, height: int) -> Any:
     return plot
 
 
+def captioned_figure(name: str, caption: str, width: int, height: int) -> Any:
+    """A `bare_figure` under fixed text of our own, which is never a user's.
+
+    It is CSS, since a title is laid out again with every repaint: 5 ms a plot.
+    """
+    plot = bare_figure(name, "", width, height)
+    place = f"position: absolute; left: {_BORDER}px; top: 8px; white-space: nowrap"
+    look = f"font: bold 12px {FONT}; color: var(--jp-ui-font-color1, {INK})"
+    plot.title = None
+    plot.stylesheets = [f':host::before {{ content: "{caption}"; {place}; {look} }}']
+    return plot
+
+
 def wrapping_row(*plots: Any) -> models.Row:
     styles = {"flex-wrap": "wrap", "container-type": "inline-size"}  # which defines the unit cqw
     return models.Row(children=list(plots), sizing_mode="stretch_width", styles=styles)
@@ -113,7 +126,7 @@ class PicturePlot:
     """
 
     def __init__(self, name: str, title: str, size: tuple[int, int], share: float) -> None:
-        self.figure = bare_figure(name, title, *size)
+        self.figure = captioned_figure(name, title, *size)
         self.figure.update(frame_width=None, frame_height=None, sizing_mode="stretch_both")
         inside = f"min(max({share * 100:g}cqw - {2 * _BORDER + 1}px, {_NARROWEST}px), {size[0]}px)"
         self.figure.styles = {

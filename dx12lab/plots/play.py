@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from bokeh import models
 
-from dx12lab._units import format_bytes
+from dx12lab._units import MIB, format_bytes
 from dx12lab.plots import theme
 from dx12lab.plots.sweep_plot import KNEE, add_knee_marks
 from dx12lab.plots.theme import LegendEntry, add_tooltips, empty_source, in_bytes, new_figure
@@ -47,7 +47,9 @@ class FootprintPlot:
     """Each frame's highest heap bytes. Where frames share a point, it has the highest of them."""
 
     def __init__(self) -> None:
-        self.figure = plot = _figure("play", "Heaps in video memory, at most", "Frame", 280)
+        self.figure = plot = _figure(
+            "play", "Heaps in video memory: each frame's highest", "Frame", 280
+        )
         plot.xaxis.ticker = models.BasicTicker(min_interval=1, num_minor_ticks=0)
         plot.xaxis.formatter = models.NumeralTickFormatter(format="0,0")
         self._source = source = empty_source("play_frames", "frame", "frames", *_CURVES)
@@ -57,6 +59,7 @@ class FootprintPlot:
             for name, (_, entry) in _CURVES.items()
             if entry.style == "line"
         }
+        lines["without"].glyph.line_width = 4  # so that it shows where the two agree
         self._bound = _add_level(plot, "bound", _LOWER_BOUND)
         sizes = [(name.capitalize(), f"@{name}{{bytes}}") for name in ("without", "with", "live")]
         add_tooltips(plot, lines["with"], [("Frame", "@frames"), *sizes], mode="vline")
@@ -138,9 +141,9 @@ class PacePlot:
             self._bound.data = {"y": [bound]}
             levels += [bound, without + heap]
         low, high, most = np.nanmin(levels), np.nanmax(levels), np.nanmax([*x, chosen[0]])
-        margin = 0.12 * max(high - low, 0.05 * high, 1)  # a trifle must not fill the plot
+        margin = max(0.12 * (high - low), 0.02 * high, 1)  # a trifle must not fill the plot
         self.figure.y_range.update(start=low - margin, end=high + margin)
-        self.figure.x_range.update(start=-0.05 * (most or 1), end=1.08 * (most or 1))
+        self.figure.x_range.update(start=-0.05 * (most or MIB), end=1.08 * (most or MIB))
 
     def nearest(self, x: float, y: float) -> int:
         """The position of the limit nearest to a click; of those that act alike, the lowest."""

@@ -19,6 +19,7 @@ _TICK_TEXT = "return ticks_source.data.label[tick] ?? ''"
 KNEE = LegendEntry("knee", theme.INK, "diamond")
 _BEST = LegendEntry("lowest", theme.SELECTED, "ring")
 _ORACLE = LegendEntry("an oracle that knows the future: a bound, not a choice", theme.INK, "dashes")
+_REASONS = ("never sharp", "tiles never arrive", "infinite", "not known")
 _CHARACTERS = 84  # along the axis, in a narrow window
 _BAND = 0.14  # of the figures' range: the strip of the points that have none
 
@@ -62,8 +63,8 @@ def point_columns(
 def _reasons(result: xr.Dataset, figure: str) -> np.ndarray:
     """For each point, what to say if it has no figure."""
     reasons = np.where(np.isinf(result[figure].values), "infinite", "not known").astype(object)
-    if figure == "time_to_sharp" and "missing_share" in result:
-        reasons[result["missing_share"].values > 0] = "never sharp"
+    reasons[reading.is_never_sharp(result, figure)] = "never sharp"
+    reasons[reading.hides_pop_in(result, figure)] = "tiles never arrive"
     refusing = reading.refuses_more(result)
     counts = reading.failed_requests(result)[refusing]
     reasons[refusing] = [counted(each, "request fails", "requests fail") for each in counts]
@@ -152,6 +153,7 @@ class SweepPlot:
         for at, colour in zip(lines, colours, strict=True) if f"oracle_{figure}" in result else ():
             points = [at | {option: position} for position in reading.axis_order(result[option])]
             values = reading.values_at(result, f"oracle_{figure}", points)
+            values[np.isnan(reading.values_at(result, figure, points))] = np.nan
             if not np.isnan(values).all():
                 curves.setdefault(values.tobytes(), (values, colour))
         ys = [values for values, _ in curves.values()]
@@ -183,7 +185,7 @@ class SweepPlot:
         self.figure.y_range.update(start=ends[0], end=ends[1])
 
     def _marks(self, result: xr.Dataset, figure: str, unknown: np.ndarray) -> list[LegendEntry]:
-        points, entries = self._points, []
+        points, entries = self._points, [LegendEntry("selected", theme.INK, "line")]
         if points["is_best"].any():
             end = "highest" if reading.more_is_better(figure) else "lowest"
             entries.append(_BEST._replace(label=end))
@@ -192,7 +194,7 @@ class SweepPlot:
             entries.append(KNEE._replace(label=f"knee, against {price}"))
         if unknown.any():
             said = set(points["value"][unknown].tolist())
-            why = [each for each in ("never sharp", "infinite", "not known") if each in said]
+            why = [each for each in _REASONS if each in said]
             why += ["failed"] * (len(said) > len(why))
             entries.append(LegendEntry(f"not ranked: {', '.join(why)}", theme.GREY, "triangle"))
         return entries
@@ -206,7 +208,9 @@ class SweepPlot:
         most = max(2, min(12, _CHARACTERS // (longest + 2)))
         self._ticker.ticks = list(range(0, len(values), -(-len(values) // most)))
         plot.x_range.update(start=-0.4, end=len(values) - 0.6)
-        plot.title.text.text = textwrap.fill(result[figure].attrs.get("description", figure), 76)
+        # In a sweep, what is not known is no longer -1.
+        about = result[figure].attrs.get("description", figure).partition("; -1")[0]
+        plot.title.text.text = textwrap.fill(about, 76)
         plot.xaxis[0].axis_label.text = in_words(option).capitalize()
         unit = result[figure].attrs.get("units")
         counts = f" ({unit})" if unit in ("frames", "tiles") else ""

@@ -125,6 +125,13 @@ def hides_pop_in(result: xr.Dataset, figure: str) -> Mask:
     return ((shortage > 0) | (missing > 2 * least)).reshape(shape)
 
 
+def is_never_sharp(result: xr.Dataset, figure: str) -> Mask:
+    """The points that lack the longest wait because it outlasts the run."""
+    if figure != "time_to_sharp" or "missing_share" not in result:
+        return np.zeros(result.variables["error"].shape, np.bool_)
+    return np.isnan(known_values(result, figure)) & (known_values(result, "missing_share") > 0)
+
+
 def known_values(result: xr.Dataset, figure: str) -> NDArray[np.float64]:
     """A figure as floats, with NaN wherever it must not be ranked."""
     values, errors = result.variables[figure].values, result.variables["error"].values

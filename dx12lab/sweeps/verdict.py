@@ -90,10 +90,13 @@ def _findings(result: xr.Dataset, figure: str, held: Point) -> str:
         first = f"with {settings(result, held)}: {first}"
     has_run = (result["error"].values == "") & ~reading.refuses_more(result)
     is_hidden = reading.hides_pop_in(result, figure)
-    is_unknown = has_run & ~is_hidden & np.isnan(reading.known_values(result, figure))
+    is_blurry = reading.is_never_sharp(result, figure)
+    is_unknown = has_run & ~is_hidden & ~is_blurry & np.isnan(reading.known_values(result, figure))
     index = tuple(held.get(name, slice(None)) for name in reading.options_of(result))
     if ranking.points and (count := np.count_nonzero(is_unknown[index])):
         rest.append(f"{figure_in_words(result, figure)} is not known at {counted(count, 'point')}")
+    if count := np.count_nonzero(is_blurry[index]):
+        rest.append(f"a wait outlasts the run (never sharp) at {counted(count, 'point')}")
     if count := np.count_nonzero(is_hidden[index]):
         rest.append(
             f"at {counted(count, 'point')}, many wanted tiles never arrive and so never pop in, "

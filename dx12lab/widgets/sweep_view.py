@@ -129,6 +129,8 @@ def _checked(result: Any) -> tuple[list[str], list[str]]:
         raise InputError(
             "SweepView needs the result of dx12lab.sweep, with at least one option left in it"
         )
-    if not reading.figures_of(result):
+    # An oracle's figure is drawn beside the one that it bounds, and is never ranked.
+    figures = [name for name in reading.figures_of(result) if not name.startswith("oracle_")]
+    if not figures:
         raise InputError("This sweep has no numbers to plot")
-    return reading.options_of(result), reading.figures_of(result)
+    return reading.options_of(result), figures

@@ -11,6 +11,18 @@ def drag(lab, trait, pixels):
     lab.page.mouse.move(x + pixels, y, steps=12)
 
 
+def tops_in_a_window(lab, width, *plots):
+    """Their tops, once they all lie within the widget, with the file browser open."""
+    if lab.js("jupyterapp.shell.leftCollapsed"):
+        lab.command("application:toggle-left-area")
+    lab.page.set_viewport_size({"width": width, "height": 1400})
+    boxes = f"{list(plots)}.map((name) => view(name).el.getBoundingClientRect())"
+    right = "document.querySelector('.dx12lab-view').getBoundingClientRect().right"
+    lab.wait(f"{width} - 90 < {right} && {right} < {width}")
+    lab.wait(f"{boxes}.every((box) => box.right <= {right})")
+    return lab.js(f"{boxes}.map((box) => box.top)")
+
+
 def test_lod_explorer_follows_a_drag_and_a_click(lab):
     lab.show("import dx12lab\nwidget = dx12lab.LodExplorer(tilt=0)\nwidget")
     lab.wait_for_text("At LOD 1.71")
@@ -25,6 +37,7 @@ def test_lod_explorer_follows_a_drag_and_a_click(lab):
     lab.wait_for_text("1 texel of mip 6")
     lab.click("lod_view", 0.1, 0.1)
     lab.wait_for_text("misses the square")
+    assert len(set(tops_in_a_window(lab, 1366, "lod_view", "fine_mip", "coarse_mip"))) == 1
 
 
 def test_feedback_explorer_follows_a_drag_and_links_pixels_regions_and_tiles(lab):
@@ -56,15 +69,42 @@ def test_feedback_explorer_follows_a_drag_and_links_pixels_regions_and_tiles(lab
     lab.press("bias", "ArrowLeft", times=4)
     lab.wait_for_python(f"widget.bias == -1 and widget.needed_bytes > {needed}")
 
+    lab.python(run="widget.region = 48")
+    lab.press("frame", "ArrowLeft")
+    lab.wait_for_python("widget.frame == 88")
+    assert "power of two" in lab.page.locator(".dx12lab-error").inner_text()
+
+
+def test_feedback_explorer_keeps_its_settings_and_its_rows(lab):
+    lab.show(
+        "import dx12lab\n"
+        "scene = dx12lab.Scene.builtin('town')\n"
+        "options = dict(viewport=(320, 180), frames=[0], region=64, style='single', share=0.01)\n"
+        "feedback = dx12lab.simulate_feedback(scene, **options)\n"
+        "widget = dx12lab.FeedbackExplorer(feedback, scene=scene)\n"
+        "widget"
+    )
+    lab.press("turn")
+    lab.wait_for_text("Which samples write is left to chance")
+    assert "a region is 64x64" in lab.python("widget.note")
+    assert lab.control("region").inner_text().split() == ["Region", "64"]
+    assert lab.control("share").inner_text().split() == ["Share", "1%"]
+    assert lab.control("style").locator("select").input_value() == "single"
+    for width, maps in ((1366, ["texture_bytes"]), (1100, [])):
+        tops = tops_in_a_window(lab, width, "frame", "frame_mips", "min_mip", "tiles", *maps)
+        assert len(set(tops)) == 2
+
 
 def test_recorded_feedback_shows_names_as_text_and_a_bar_picks_its_texture(lab):
     lab.show(
         "import numpy, dx12lab\n"
-        "names = 'rock', '<img src=x onerror=alert(1)>'\n"
+        "names = 'rock', '<img src=x onerror=alert(1)>', 'rock'\n"
         "textures = [dx12lab.Texture(1024, 1024, 'BC7_UNORM', name=name) for name in names]\n"
-        "maps = [numpy.full((3, 4, 4), mip) for mip in (0, 1)]\n"
+        "maps = [numpy.full((3, 4, 4), mip) for mip in (0, 1, 2)]\n"
         "dx12lab.FeedbackExplorer(dx12lab.feedback_from_maps(textures, maps))"
     )
-    lab.wait_for_text("rock needs 1.38 MiB")
+    lab.wait_for_text("rock #0 needs 1.38 MiB")
     lab.click("texture_bytes", 0.5, 1.5)
     lab.wait_for_text("<img src=x onerror=alert(1)> needs 384 KiB")
+    lab.choose("texture", "rock #2")
+    lab.wait_for_text("rock #2 needs 128 KiB")

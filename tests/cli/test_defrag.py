@@ -70,3 +70,45 @@ def test_bad_input_and_usage_exit_with_2(state, tmp_path):
     ):
         assert defrag(*arguments).exit_code == 2
     assert state.read_bytes() == before
+
+
+@pytest.fixture
+def requests(tmp_path):
+    """Of 24 buffers of 8 MiB, every second one is freed in frame 1."""
+    rows = [f"0,alloc,{each},8 MiB" for each in range(24)]
+    rows += [f"1,free,{each}," for each in range(0, 24, 2)]
+    rows += ["30,alloc,99,1 MiB"]
+    (tmp_path / "requests.csv").write_text("\n".join(["frame,op,id,size", *rows, ""]))
+    return tmp_path / "requests.csv"
+
+
+def test_during_play_text_json_and_files_agree(requests, tmp_path):
+    options = requests, "--during-play", "--budget", "150 MiB", "--compare"
+    text = " ".join(defrag(*options, "-o", tmp_path / "frames.csv").stdout.split())
+    figures = json.loads(defrag(*options, "--json", "-o", tmp_path / "replay.nc").stdout)
+    assert text.startswith(figures["verdict"])
+    assert figures["curve"]["verdict"] in text
+    assert figures["lower_bound_video_bytes"] == 24 * 8 * MIB
+    assert [each["defragment"] for each in figures["compared"]][1:] == ["fast", "balanced", "full"]
+    points = {each["max_bytes_per_pass"]: each for each in figures["curve"]["points"]}
+    assert points[16 * MIB]["mean_video_bytes"] == figures["mean_video_bytes"]
+    assert points[4 * MIB]["copied_bytes_per_frame"] == 0  # no buffer fits such a pass
+    frames = pd.read_csv(tmp_path / "frames.csv")
+    assert frames["live_video_bytes"].tolist() == [n * MIB for n in (192, *[96] * 29, 97)]
+    assert frames["video_bytes"].tolist() == [each["video_bytes"] for each in figures["frame"]]
+    assert dx12lab.load(tmp_path / "replay.nc").verdict == figures["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--during-play"], "dx12lab record"),
+        (["--during-play", "--pinned", "big"], "--pinned is for one moment"),
+        (["--during-play", "--strategy", "rebuild"], "one of compact, fast"),
+        (["--frames-in-flight", "2"], "needs --during-play"),
+    ],
+)
+def test_what_cannot_be_played_is_refused(state, options, words):
+    result = defrag(state, *options)
+    assert result.exit_code == 2
+    assert words in " ".join(result.stderr.split())

@@ -68,6 +68,59 @@ def test_the_explorer_shows_what_a_simulation_gives():
     widget.close()
 
 
+@pytest.mark.parametrize("region", [32, (128, 64)])
+def test_moving_the_camera_keeps_the_settings_that_the_feedback_was_made_with(region):
+    options = {"viewport": (320, 180), "region": region, "style": "single"}
+    feedback = dx12lab.simulate_feedback("plane", frames=[0], sampler=Sampler(bias=-2), **options)
+    widget = FeedbackExplorer(feedback)
+    assert (widget.region, widget.style) == (32 if region == 32 else -1, "single")
+    widget.turn = 360  # the same view, simulated anew
+    assert "The frames are" in widget.note
+    np.testing.assert_array_equal(widget.min_mip, texture_map(feedback, 0, 0))
+    widget.close()
+
+
+def test_a_frame_that_was_made_ahead_is_that_of_the_settings_on_show():
+    feedback = dx12lab.simulate_feedback("plane", viewport=(320, 180), frames=range(40, 44))
+    coarse = dx12lab.simulate_feedback("plane", viewport=(160, 90), frames=[43])
+    widget = FeedbackExplorer("plane", frame=40)
+    widget.resolution = 180
+    for at in (1, 2):
+        widget.frame += 1
+        np.testing.assert_array_equal(widget.min_mip, texture_map(feedback, at, 0))
+    widget.resolution, widget.frame = 90, 43
+    np.testing.assert_array_equal(widget.min_mip, texture_map(coarse, 0, 0))
+    widget.close()
+
+
+def test_a_scene_is_given_alone_or_beside_its_feedback():
+    scene = dx12lab.Scene.builtin("plane").with_path([0, 2, 4], [0, 0, 0])
+    feedback = dx12lab.simulate_feedback(scene)
+    for widget in (FeedbackExplorer(scene=scene), FeedbackExplorer(feedback, scene=scene)):
+        assert column(widget, "frame_picture", "url")
+        np.testing.assert_array_equal(widget.min_mip, texture_map(feedback, 0, 0))
+        widget.close()
+
+
+def test_textures_with_equal_or_long_names_are_told_apart():
+    ending = "/textures/characters/albedo.png"
+    names = "rock", "rock", "rock #0", f"hero{ending}", f"villain{ending}"
+    textures = [Texture(1024, 1024, "BC7_UNORM", name=name) for name in names]
+    feedback = dx12lab.feedback_from_maps(textures, np.zeros((5, 1, 4, 4), np.uint8))
+    widget = FeedbackExplorer(feedback, texture="rock #1")
+    assert widget.verdict.startswith("Frame 0: rock #1 needs")
+    assert len(set(column(widget, "texture_bytes_bars", "name"))) == 5
+    widget.close()
+
+
+def test_a_frame_or_texture_that_only_another_view_has_is_kept():
+    widget = FeedbackExplorer(recorded(), texture=0)
+    widget.frame, widget.texture = 2, 77
+    assert (widget.frame, widget.texture, widget.error) == (2, 77, "")
+    assert widget.verdict.startswith("Frame 5, the first after 2: <b>moss</b> needs")
+    widget.close()
+
+
 def test_a_chosen_pixel_outlasts_a_change_of_region_and_a_bad_region_is_shown():
     widget = FeedbackExplorer("plane", frame=89)  # it looks at the texture's centre
     widget._pixel_tapped(SimpleNamespace(x=0.505, y=0.505))
@@ -75,7 +128,10 @@ def test_a_chosen_pixel_outlasts_a_change_of_region_and_a_bad_region_is_shown():
     widget.region = 1024
     assert widget.selection == [2 * 4 + 2]
     widget.region = 48
+    widget.frame, widget.mip = 88, 1
     assert "power of two" in widget.error
+    with pytest.raises(InputError, match="power of two"):
+        _ = widget.min_mip
     widget.region = 0
     assert (widget.error, widget.min_mip.shape) == ("", (16, 16))
     widget.close()
@@ -143,6 +199,8 @@ def test_a_closed_widget_is_freed(make):
         (lambda: FeedbackExplorer("plane", frame=90), "from 0 to 89"),
         (lambda: FeedbackExplorer("plane", texture="rock"), "'board'"),
         (lambda: FeedbackExplorer(dx12lab.example("dump")), "A feedback is needed"),
+        (lambda: FeedbackExplorer(recorded(), scene="plane"), "does not have the textures"),
+        (lambda: FeedbackExplorer("town", scene="plane"), "only once"),
         (lambda: LodExplorer(tilt=90), "from 0 to 89"),
     ],
 )
