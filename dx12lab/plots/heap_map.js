@@ -12,6 +12,7 @@ if (!plot.isDrawingSoon) queueMicrotask(draw)
 plot.isDrawingSoon = true
 
 function draw() {
+  if (plot.toolbar.active_scroll.dimensions === "both") holdRows(plot.y_range)
   plot.isDrawingSoon = false
   if (plot.properties.inner_width.is_unset || !plot.inner_width) return
   const {x_range: x, y_range: y} = plot
@@ -38,6 +39,17 @@ function draw() {
   const seen = rowsOf("arrows").filter((at) =>
     isSeen(arrows.x_start[at], arrows.y_start[at]) || isSeen(arrows.x_end[at], arrows.y_end[at]))
   fill("arrows", arrows, seen.sort((a, b) => arrows.size[b] - arrows.size[a]).slice(0, MOST_ARROWS))
+}
+
+// Once the wheel has made room for every label, it leaves the rows where they are.
+function holdRows(y) {
+  const least = y.min_interval
+  if (y.span < least - 1e-6) {
+    const [low, high] = y.bounds
+    const top = Math.min(Math.max((y.start + y.end - least) / 2, low), high - least)
+    y.setv(y.held ?? {start: top + least, end: top})
+  }
+  y.held = y.span < least + 1e-6 ? {start: y.start, end: y.end} : null
 }
 
 // A narrow plot gives up the addresses beside its rows, and then the rest, to keep room for the map.

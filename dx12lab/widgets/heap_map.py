@@ -20,7 +20,7 @@ from dx12lab.heaps.owners import Grouping, with_callers_as_names
 from dx12lab.heaps.snapshot import Moment, Snapshots, find_event
 from dx12lab.heaps.summary import summary_of_state
 from dx12lab.model.checking import checked_capture
-from dx12lab.model.rows import Integers, column, is_list, is_recorded, positions
+from dx12lab.model.rows import Integers, Mask, column, is_list, is_recorded, positions
 from dx12lab.model.stack_text import resource_stacks
 from dx12lab.plots.data_table import Column, Shortlist, cut_short
 from dx12lab.plots.heap_map import FOUND, HeapMapPlot
@@ -215,6 +215,12 @@ class HeapMap(View):
         wanted = (find_event(self.capture, self.event), *(getattr(self, name) for name in _LAYOUT))
         if wanted == self._laid_out:
             return
+        shown = self._shown_heaps()
+        self._layout = MapLayout(self._drawn, wanted[0], sort_by=self.sort_by, heaps=shown)
+        self._laid_out = wanted
+        self._draw()
+
+    def _shown_heaps(self) -> Mask:
         shown = np.ones(self.capture.sizes["heap"], bool)
         for trait, groups in self._heap_groups.items():
             if getattr(self, trait):
@@ -222,9 +228,7 @@ class HeapMap(View):
         if self.method:
             is_committed = column(self.capture, "heap_kind") == "committed"
             shown &= is_committed == (self.method == "committed")
-        self._layout = MapLayout(self._drawn, wanted[0], sort_by=self.sort_by, heaps=shown)
-        self._laid_out = wanted
-        self._draw()
+        return shown
 
     def _draw(self) -> None:
         self._plot.show(self._layout, self._colours, highlighted=self._found, ring_small=True)

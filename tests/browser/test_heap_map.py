@@ -36,8 +36,9 @@ view
 ROW_LABELS = """((axis) => axis.formatter.doFormat(axis.ticker.get_ticks(
     model('heap_map').y_range.min, model('heap_map').y_range.max, model('heap_map').y_range, 0
 ).major, {loc: 0}))(model('heap_map').left[0])"""
-CUT_OFF = """(cells) => cells.filter((each) => each.scrollWidth > each.clientWidth + 1
-    || each.scrollHeight > each.clientHeight + 2).map((each) => each.textContent)"""
+CUT_OFF = """(texts) => texts.filter((text) => text.scrollHeight > text.parentNode.clientHeight + 2
+    || Math.max(text.scrollWidth, text.offsetWidth) > text.parentNode.clientWidth
+).map((text) => text.textContent)"""
 
 
 def test_uneven_heaps_on_a_narrow_page(lab):
@@ -47,7 +48,7 @@ def test_uneven_heaps_on_a_narrow_page(lab):
     labels = [f"h{n}" for n in range(40)] + ["(all heaps) committed"] * 8  # 228 MiB by 32
     assert (lab.js(ROW_LABELS), lab.js("model('heap_map').x_range.end")) == (labels, 32 * MIB)
     assert "403 allocations" in lab.python("view.note")
-    cells = lab.page.locator(".slick-cell, .slick-cell span, .slick-header-column")
+    cells = lab.page.locator(".slick-cell > *, .slick-column-name")
     assert cells.evaluate_all(CUT_OFF) == []
 
     lab.page.mouse.move(*lab.point("heap_map", 4 * MIB, 5))
@@ -137,6 +138,9 @@ def test_a_crowded_map_is_pixels_until_zoomed(lab):
         lab.page.mouse.wheel(0, -300)
     lab.wait("model('heap_map_raster').data.image.length === 0")
     assert 0 < len(lab.column("heap_map_blocks", "left")) <= 3000
+    lab.wait(
+        f"{ROW_LABELS}.filter(Boolean).length >= 23"
+    )  # the wheel stopped at their usual height
 
 
 def test_text_follows_the_theme(lab):
