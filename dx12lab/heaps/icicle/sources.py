@@ -58,6 +58,7 @@ class Source:
 
     def __init__(self, data: xr.Dataset, grouping: Grouping) -> None:
         self.data, self._grouping = data, grouping
+        self.had_stacks = "resource_callstack" in data  # a mask takes them away
         self._built: dict[str, tuple[Tree, Callable[[int], list[Pieces]]]] = {}
 
     @property
@@ -126,7 +127,7 @@ class Source:
         )
 
     def _no_stacks(self) -> str:
-        return "" if "stack" in self.choices else f"Call stacks are {NOT_RECORDED}."
+        return "" if self.had_stacks else f"Call stacks are {NOT_RECORDED}."
 
 
 class Heaps(Source):

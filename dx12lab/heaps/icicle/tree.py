@@ -95,6 +95,19 @@ class Tree:
         order, starts = self._by_parent
         return order[starts[node] : starts[node + 1]]
 
+    def same_path(self, twin: "Tree", path: Sequence[str]) -> list[str]:
+        """A path of a tree that differs only in its labels, in this one's; none if it is no twin."""
+        if not np.array_equal(self._nodes[0], twin._nodes[0]):
+            return []
+        node, labels = 0, []
+        for label in path:
+            children = self.children(node)
+            if not len(alike := children[twin._nodes[1][children] == label]):
+                break
+            node = alike[0]
+            labels.append(self._nodes[1][node])
+        return labels
+
     def totals(self, nodes: Sequence[Integers], values: Sequence[Any]) -> Integers:
         """For each node, the values of all that lies under it."""
         totals, stop = np.zeros(self._count, np.int64), self._count

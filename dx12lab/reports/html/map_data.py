@@ -15,6 +15,7 @@ from dx12lab.plots.heap_map import MOST_ARROWS, HeapMapPlot, map_legend
 from dx12lab.plots.map_columns import Colouring
 from dx12lab.plots.map_layout import MapLayout
 from dx12lab.plots.theme import INK, LegendEntry
+from dx12lab.reports.html.page import Map
 
 # Above this many in a step, neighbours that are too small to see are drawn as one.
 MOST_ALLOCATIONS = 40_000
@@ -41,15 +42,13 @@ class _Intervals:
         return pd.DataFrame(self._ended + lasting, columns=["first", "last", *self._names])
 
 
-def map_data(
-    capture: xr.Dataset, events: Sequence[int], colours: Colouring, *, keep_rows: bool
-) -> tuple[dict[str, Any], list[LegendEntry]]:
+def map_data(drawn: Map, events: Sequence[int]) -> tuple[dict[str, Any], list[LegendEntry]]:
     """The empty figure and a table for each of its sources; and the legend."""
     sources = {part: _Intervals() for part in ("rows", "blocks", "gaps", "arrows")}
-    tallest = None
+    tallest, colours = None, drawn.colours
     with progress_bar("Laying out the map", len(events), "step") as progress:
         for event in events:
-            layout = MapLayout(capture, event, keep_rows=keep_rows)
+            layout = MapLayout(drawn.capture, event, **drawn.layout)
             for part, columns in _step(layout).items():
                 sources[part].add_step(columns)
             if tallest is None or layout.rows > tallest.rows:

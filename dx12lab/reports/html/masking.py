@@ -91,19 +91,24 @@ class Mask:
                 at = positions(data, field.refers_to, values)
                 values = np.where(at < 0, "", at.astype(str))
             elif values.dtype.kind not in "biuf":
-                labels = self._labels(_noun(name), values.astype(object).ravel(), field.words)
+                labels = self.labels(_noun(name), values.astype(object).ravel(), field.words)
                 values = labels.reshape(values.shape)
             variables[name] = values
         return schema.build(tables, variables=variables, attrs=_attributes(data))
 
-    def by_owner(self, masked: xr.Dataset, real: xr.Dataset, grouping: Grouping) -> xr.Dataset:
-        """A masked state, with each resource in a folder that stands for its real owner."""
-        codes, groups, _ = grouping.of(real)
-        codes = codes[positions(real, "resource", masked["resource"])]
-        folders = (self._labels("owner", groups) + "/")[codes]
-        return masked.assign(resource_name=CAPTURE.variable("resource_name", folders))
+    def with_owners(self, capture: xr.Dataset, grouping: Grouping) -> xr.Dataset:
+        """A masked Capture that states each resource's owner, as a list does."""
+        codes, groups, _ = grouping.of(capture)
+        folders = (self.labels("owner", groups) + "/")[codes]
+        return self.apply(capture).assign(
+            resource_owner=CAPTURE.variable("resource_owner", folders)
+        )
 
-    def _labels(self, noun: str, names: Any, words: Iterable[str] = ()) -> Any:
+    def notices(self, result: xr.Dataset) -> xr.Dataset:
+        """Of any result, only what it lacks and whether it is simulated."""
+        return xr.Dataset(attrs=_attributes(result))
+
+    def labels(self, noun: str, names: Any, words: Iterable[str] = ()) -> Any:
         is_ours = re.compile("|".join(["", *words, _OWN_NAMES.get(noun, "")])).fullmatch
         # An owner is a name without the number at its end, so its own is in brackets.
         form = "owner ({1})" if noun == "owner" else "{0} #{1}"

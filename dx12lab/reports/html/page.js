@@ -1,10 +1,7 @@
-// The report's table, slider and search. Text from the data only ever becomes text nodes.
+// What moves in a report. Text from the data only ever becomes text nodes.
 // The map draws itself, as it does in a widget: this only fills its sources for each step.
 
-const byId = (id) => document.getElementById(id)
-const data = JSON.parse(byId("payload").textContent)
 const range = (count) => Array.from({length: count}, (_, at) => at)
-const state = {matches: () => true, selected: null}
 const ROWS_AT_A_TIME = 200
 
 function shown(value, shows) {
@@ -34,10 +31,10 @@ function matcher(query) {
 }
 
 class Listing {
-  constructor(table, fields, onSelect) {
+  constructor({byId, state}, table, fields, onSelect) {
     const {key: keys, name: names} = table
     const columns = fields.map(([field, shows]) => ({shows, values: table[field]}))
-    Object.assign(this, {keys, names, columns, onSelect, order: range(keys.length)})
+    Object.assign(this, {byId, state, keys, names, columns, onSelect, order: range(keys.length)})
     this.body = byId("listing").tBodies[0]
     const headers = [...byId("listing").tHead.rows[0].cells]
     headers.forEach((header, at) => header.addEventListener("click", () => {
@@ -53,15 +50,16 @@ class Listing {
     scroller.addEventListener("scroll", () => {
       if (scroller.scrollTop + 2 * scroller.clientHeight > scroller.scrollHeight) this.addRows()
     })
-    this.refill()
+    this.refill(state.selected)
   }
 
-  // With `first`, the rows of that resource lead, so that a click on the map shows them.
-  refill(first = null) {
-    this.rows = this.order.filter((row) => state.matches(this.names[row]))
+  // The rows of the resources in `first` lead, so that a click on the map shows them.
+  refill(first = new Set()) {
+    const {byId, state} = this
+    this.rows = this.order.filter((row) => state.matches(this.names[row], this.keys[row]))
     const [count, all] = [this.rows.length, this.keys.length].map((n) => shown(n, "number"))
     byId("count").textContent = `${count === all ? "" : `${count} of `}${all} ${all === "1" ? "row" : "rows"}`
-    const isFirst = (row) => this.keys[row] === first
+    const isFirst = (row) => first.has(this.keys[row])
     this.rows = [...this.order.filter(isFirst), ...this.rows.filter((row) => !isFirst(row))]
     this.body.replaceChildren()
     byId("scroller").scrollTop = 0
@@ -72,14 +70,14 @@ class Listing {
     const start = this.body.rows.length
     for (const row of this.rows.slice(start, start + ROWS_AT_A_TIME)) {
       const line = this.body.insertRow()
-      line.classList.toggle("selected", this.keys[row] === state.selected)
+      line.classList.toggle("selected", this.state.selected.has(this.keys[row]))
       for (const {shows, values} of this.columns) {
         const text = shown(values[row], shows)
-        Object.assign(line.insertCell(), {className: shows, textContent: text, title: text})
+        Object.assign(line.insertCell(), {className: text.length > 24 ? `${shows} long` : shows, textContent: text})
       }
       line.addEventListener("click", () => {
         for (const other of this.body.rows) other.classList.toggle("selected", other === line)
-        state.selected = this.keys[row]
+        this.state.selected = new Set([this.keys[row]])
         this.onSelect()
       })
     }
@@ -87,8 +85,8 @@ class Listing {
 }
 
 class HeapMap {
-  constructor(sources, plot, onSelect) {
-    this.plot = plot
+  constructor({byId, state}, sources, plot, onSelect) {
+    Object.assign(this, {byId, state, plot})
     this.tables = Object.fromEntries(Object.entries(sources).map(([part, each]) => [part, unpacked(each)]))
     plot.document.on_event("tap", (_, {x, y}) => {
       // What is drawn last lies on top, and a sliver can be hit from nearby.
@@ -96,7 +94,7 @@ class HeapMap {
       const slack = (2 * plot.x_range.span) / plot.inner_width
       const hit = (by) => left.findLastIndex((_, at) =>
         left[at] - by <= x && x <= right[at] + by && top[at] <= y && y <= bottom[at])
-      state.selected = key?.[hit(0)] ?? key?.[hit(slack)] ?? null
+      state.selected = new Set([key?.[hit(0)] ?? key?.[hit(slack)]])
       this.show()
       onSelect()
     })
@@ -107,6 +105,7 @@ class HeapMap {
   }
 
   show() {
+    const {byId, state} = this
     const step = byId("step").valueAsNumber
     const filtered = (table, keeps) => {
       const rows = range(table.first.length).filter(keeps)
@@ -115,8 +114,8 @@ class HeapMap {
     for (const [part, table] of Object.entries(this.tables)) {
       const now = filtered(table, (at) => table.first[at] <= step && step <= table.last[at])
       if (part === "blocks") {
-        now.faded = now.name.map((name) => Number(!state.matches(name)))
-        this.source("rings").data = filtered(now, (at) => now.key[at] === state.selected)
+        now.faded = now.name.map((name, at) => Number(!state.matches(name, now.key[at]) || state.kept?.has(now.key[at]) === false))
+        this.source("rings").data = filtered(now, (at) => state.selected.has(now.key[at]))
       }
       this.source(part).data = now
     }
@@ -135,61 +134,99 @@ class HeapMap {
   }
 }
 
-async function embed(item, id) {
-  const views = await Bokeh.embed.embed_item(item, id)
-  const plot = views.roots.find((view) => view.frame).model
-  byId(id).bokeh = {doc: plot.document, views}
-  return plot
+async function embed(item, host) {
+  Bokeh.set_log_level("warn")
+  const views = await Bokeh.embed.embed_item(item, host.id)
+  host.bokeh = {doc: views.roots[0].model.document, views}
+  return views.roots.find((view) => view.frame)?.model
 }
 
-function showStack() {
-  const frames = data.stacks?.frames[data.stacks.ofKey[state.selected]] ?? []
-  byId("stack").hidden = !frames.length
-  byId("stack").textContent = ["Created by:", ...frames.map((at) => data.stacks.lines[at])].join("\n")
+// Each function brings one kind of block to life. `byId` finds that block's own elements.
+const BLOCKS = {
+  async page(byId, data) {
+    const [found, kept] = [data.found, data.kept].map((keys) => keys && new Set(keys))
+    const state = {matches: (_, key) => found?.has(key) ?? true, kept, selected: new Set(data.selection)}
+    const showStack = () => {
+      const frames = data.stacks?.frames[data.stacks.ofKey[[...state.selected][0]]] ?? []
+      const title = state.selected.size > 1 ? "The first selected resource was created by:" : "Created by:"
+      byId("stack").hidden = !frames.length
+      byId("stack").textContent = [title, ...frames.map((at) => data.stacks.lines[at])].join("\n")
+    }
+    let map = null
+    const listing = new Listing({byId, state}, unpacked(data.table), data.columns, () => {
+      map?.reveal()
+      showStack()
+    })
+    if (data.map) map = new HeapMap({byId, state}, data.map.sources, await embed(data.map.figure, byId("map")), () => {
+      listing.refill(state.selected)
+      showStack()
+    })
+    const now = data.curves && (await embed(data.curves, byId("curves"))).document.get_model_by_name("curves_now")
+    const slider = byId("step")
+    let player = null
+
+    function showStep(step = slider.valueAsNumber) {
+      slider.value = step
+      byId("caption").textContent = data.captions[slider.valueAsNumber]
+      if (now) now.location = data.events[slider.valueAsNumber]
+      map?.show()
+    }
+
+    function setPlaying(isPlaying) {
+      clearTimeout(player)
+      byId("play").textContent = isPlaying ? "Pause" : "Play"
+      player = !isPlaying ? null : setTimeout(() => {
+        showStep(slider.valueAsNumber + 1)
+        setPlaying(slider.value !== slider.max)
+      }, Math.max(100, Math.min(900, 15000 / data.events.length)))
+    }
+
+    slider.addEventListener("input", () => showStep())
+    byId("back").addEventListener("click", () => showStep(slider.valueAsNumber - 1))
+    byId("next").addEventListener("click", () => showStep(slider.valueAsNumber + 1))
+    byId("play").addEventListener("click", () => {
+      if (!player && slider.value === slider.max) showStep(0)
+      setPlaying(!player)
+    })
+    byId("search").addEventListener("input", () => {
+      state.matches = matcher(byId("search").value)
+      byId("search").placeholder = "name or *pattern*"
+      listing.refill()
+      map?.show()
+    })
+    showStep()
+    showStack()
+    if (state.selected.size) map?.reveal()
+  },
+
+  icicle(byId, pictures) {
+    const picture = new IciclePicture(byId("icicle"))
+    const show = () => {
+      picture.show({...pictures[byId("by").value], isReport: true})
+      byId("limits").textContent = picture.data.note
+    }
+    byId("by").addEventListener("change", show)
+    show()
+  },
+
+  // It holds only what was in view, so it must not be moved.
+  async plot(byId, item) {
+    await embed(item, byId("plot"))
+    for (const model of byId("plot").bokeh.doc.all_models) {
+      if (model.x_range && model.toolbar) model.toolbar_location = null
+      if (/^(Pan|WheelZoom|BoxZoom|WheelPan)Tool$/.test(model.type)) model.active = false
+      if (model.type === "DataTable") model.sortable = false
+    }
+  },
+
+  audit(byId, data) {
+    const audit = new Audit(byId("audit"), data, (id) => show(id))
+    const show = (id) => audit.select(id, data.pictures[id] ?? {note: data.withoutPictures})
+    show(data.first)
+  },
 }
 
-Bokeh.set_log_level("warn")
-let map = null
-const listing = new Listing(unpacked(data.table), data.columns, () => {
-  map?.reveal()
-  showStack()
-})
-if (data.map) map = new HeapMap(data.map.sources, await embed(data.map.figure, "map"), () => {
-  listing.refill(state.selected)
-  showStack()
-})
-const now = data.curves && (await embed(data.curves, "curves")).document.get_model_by_name("curves_now")
-
-const slider = byId("step")
-let player = null
-
-function showStep(step = slider.valueAsNumber) {
-  slider.value = step
-  byId("caption").textContent = data.captions[slider.valueAsNumber]
-  if (now) now.location = data.events[slider.valueAsNumber]
-  map?.show()
+for (const {dataset: {kind, suffix}, textContent} of document.querySelectorAll("script[data-kind]")) {
+  await BLOCKS[kind]((id) => document.getElementById(id + suffix), JSON.parse(textContent))
 }
-
-function setPlaying(isPlaying) {
-  clearTimeout(player)
-  byId("play").textContent = isPlaying ? "Pause" : "Play"
-  player = !isPlaying ? null : setTimeout(() => {
-    showStep(slider.valueAsNumber + 1)
-    setPlaying(slider.value !== slider.max)
-  }, Math.max(100, Math.min(900, 15000 / data.events.length)))
-}
-
-slider.addEventListener("input", () => showStep())
-byId("back").addEventListener("click", () => showStep(slider.valueAsNumber - 1))
-byId("next").addEventListener("click", () => showStep(slider.valueAsNumber + 1))
-byId("play").addEventListener("click", () => {
-  if (!player && slider.value === slider.max) showStep(0)
-  setPlaying(!player)
-})
-byId("search").addEventListener("input", () => {
-  state.matches = matcher(byId("search").value)
-  listing.refill()
-  map?.show()
-})
-showStep()
 document.body.dataset.ready = "true"
