@@ -28,6 +28,7 @@ WIDGETS = {
     "TrendView": lambda _: dx12lab.TrendView([crowded(2, 7), crowded(2, 9)]),
     "LiveMonitor": dx12lab.LiveMonitor,
     "DefragStepper": lambda _: dx12lab.DefragStepper(crowded(2, 9)),
+    "PlayView": lambda _: dx12lab.PlayView(example("level_loads")),
     "AdviceView": lambda _: dx12lab.AdviceView(crowded(2, 9)),
     "LodExplorer": lambda _: dx12lab.LodExplorer(),
     "FeedbackExplorer": lambda _: dx12lab.FeedbackExplorer("plane"),
