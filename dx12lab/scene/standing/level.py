@@ -145,7 +145,7 @@ class Level:
         sizes = np.linalg.norm(self._boxes[:, 1] - self._boxes[:, 0], axis=1) + 1e-30
         weights = np.add.reduceat(sizes, self._first_instance[:-1])[textured]
         materials = self._materials[textured]
-        chances, densities = zip(*(_chances(self.meshes[mesh]) for mesh in textured), strict=True)
+        chances, densities = zip(*(_chances(m) for m in self.meshes if m.uses), strict=True)
         shares = sum(
             part / np.bincount(materials, part)[materials]
             for part in (weights, weights / np.square(densities))
