@@ -13,17 +13,16 @@ from dx12lab.model.rows import Columns, Integers, Mask, distinct, positions, tak
 from dx12lab.plots import theme
 from dx12lab.plots.theme import (
     BOX,
-    CHARACTERS_ACROSS,
     LABEL,
     LegendEntry,
     fitted,
     in_bytes,
     new_figure,
 )
-from dx12lab.plots.time_axis import TimeAxis
+from dx12lab.plots.time_axis import TimeAxis, characters_across, pixels_across
 
 MOST_SHAPES = 2000
-_HEIGHT, _USUAL_WIDTH = 400, 800
+_HEIGHT = 400
 _TIP = '<div style="max-width: 320px"><b>@title</b><br>@text</div>'
 _HEADROOM = 1.09  # for the names of the passes
 _FILLS = (theme.BLUE, theme.ORANGE, theme.GREEN, theme.PINK, theme.SKY, theme.YELLOW)
@@ -131,7 +130,7 @@ class AliasingPlot:
         """The id of the hazard whose cross or conflict is at a point, or -1."""
         cross: Columns = self._sources["hazards"].data
         box = self._sources["conflicts"].data
-        across = (self.figure.x_range.end - self.figure.x_range.start) / _USUAL_WIDTH
+        across = (self.figure.x_range.end - self.figure.x_range.start) / pixels_across(self.figure)
         pixels = np.hypot(
             (cross["x"] - x) / across, (cross["y"] - y) * _HEIGHT / self.figure.y_range.end
         )
@@ -156,7 +155,7 @@ class AliasingPlot:
         labels = (result[f"resource_{field}"].values[owner] for field in ("name", "key"))
         names = [name or key or UNNAMED for name, key in zip(*labels, strict=True)]
         left = np.maximum(start, first)
-        room = (np.minimum(end, stop) - left) * CHARACTERS_ACROSS // (stop - first) - 1
+        room = (np.minimum(end, stop) - left) * characters_across(self.figure) // (stop - first) - 1
         pixels = (high - low) * _HEIGHT / self.figure.y_range.end
         # Labels that would lie on one another are stacked.
         corners = zip(
@@ -203,7 +202,7 @@ class AliasingPlot:
         spans, signs, crosses = (self._sources[p].data for p in ("spans", "marks", "hazards"))
 
         def around(points: Any, pixels: int) -> Columns:
-            across = pixels * (x.end - x.start) / _USUAL_WIDTH
+            across = pixels * (x.end - x.start) / pixels_across(self.figure)
             up = pixels * self.figure.y_range.end / _HEIGHT
             sides = {"left": points["x"] - across, "right": points["x"] + across}
             return sides | {"bottom": points["y"] - up, "top": points["y"] + up}

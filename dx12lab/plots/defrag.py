@@ -27,6 +27,7 @@ _ROLES = {
     "old copy, unused": "#e69f0055",
     "has moved": theme.SKY,
 }
+_LEGEND = [LegendEntry(*role) for role in _ROLES.items()]
 _STAYS, _FIXED, _LATER, _SOURCE, _EMPTY, _COPIED, _ADOPTED, _UNUSED, _MOVED = range(len(_ROLES))
 # The roles of the source and the destination of a move in each phase.
 _PHASES = {
@@ -57,7 +58,7 @@ def roles(steps: Steps, step: int) -> Colouring:
     codes[steps.source[rows.stop :]] = _LATER
     if steps.phase[step] in _PHASES:
         codes[steps.source[rows]], codes[steps.destination[rows]] = _PHASES[steps.phase[step]]
-    return Colouring(codes, [LegendEntry(*role) for role in _ROLES.items()])
+    return Colouring(codes, _LEGEND)
 
 
 class MovesPlot(HeapMapPlot):
@@ -65,6 +66,10 @@ class MovesPlot(HeapMapPlot):
 
     def __init__(self) -> None:
         super().__init__("defrag_map", most_height=480)
+        super().set_colours(Colouring(np.zeros(0, np.int64), _LEGEND))
+
+    def set_colours(self, colours: Colouring) -> None:
+        """They are the same at every step, and checking a palette takes a quarter of one."""
 
     def show_step(
         self, steps: Steps, step: int, heaps: Mask | None, found: Mask | None = None
@@ -72,7 +77,13 @@ class MovesPlot(HeapMapPlot):
         """`heaps` get a row, whether or not they exist now. Placements not `found` are faded."""
         layout = MapLayout(steps.capture, int(steps.event[step]), heaps=heaps, keep_rows=True)
         is_moving = steps.phase[step] in (ALLOCATE, COPY)
-        self.show(layout, roles(steps, step), highlighted=found, arrows=is_moving)
+        self.show(
+            layout,
+            roles(steps, step),
+            highlighted=found,
+            ring_small=found is not None,
+            arrows=is_moving,
+        )
 
     def legend_of(self, steps: Steps) -> list[LegendEntry]:
         """One for all steps, so that the map below it stays still."""

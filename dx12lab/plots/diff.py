@@ -105,7 +105,7 @@ class DiffMaps:
         #: The properties that change when a person pans, zooms or resizes.
         self.viewport = [*before.viewport, (self.plots[1].figure, "inner_width")]
 
-    def show(self, highlighted: Mask) -> None:
+    def show(self, highlighted: Mask, *, ring_small: bool = False) -> None:
         """Colour these resources by what happened to them, and fade the rest."""
         # The side with more rows goes last, and so sets the shared ranges.
         for plot, layout in sorted(
@@ -113,7 +113,7 @@ class DiffMaps:
         ):
             owner = layout.capture["placement_resource"].values
             colours = Colouring(self._codes[owner], self._legend)
-            plot.show(layout, colours, highlighted=highlighted[owner])
+            plot.show(layout, colours, highlighted=highlighted[owner], ring_small=ring_small)
         for name in ("frame_height", "min_border_left", "min_border_right"):
             most = max(getattr(plot.figure, name) for plot in self.plots)
             for plot in self.plots:

@@ -14,7 +14,7 @@ from dx12lab.heaps.names import UNNAMED
 from dx12lab.model.rows import Integers, Mask, positions
 from dx12lab.plots import theme
 from dx12lab.plots.theme import LABEL, LegendEntry, add_cursor, fitted, in_bytes, new_figure
-from dx12lab.plots.time_axis import TimeAxis, add_event_tools
+from dx12lab.plots.time_axis import TimeAxis, add_event_tools, pixels_across
 
 MOST_POINTS, MOST_BARS = 4000, 1500
 _BUCKETS = 700
@@ -151,7 +151,7 @@ class FootprintPlot:
         top = max(highest, 1) / (1 - _LABEL_PIXELS / self.figure.frame_height)
         self.figure.y_range.update(start=0, end=top, reset_end=top)
         self._hover.tooltips = _tooltips(self._curves)
-        self._drawn: tuple[int, int] | None = None
+        self._drawn: tuple[int, ...] = ()
         self.refresh()
 
     def legend(self) -> list[LegendEntry]:
@@ -169,9 +169,10 @@ class FootprintPlot:
 
     def refresh(self) -> None:
         first, stop = self.window()
-        if (first, stop) == self._drawn:
+        view = (first, stop, pixels_across(self.figure))
+        if view == self._drawn:
             return
-        self._drawn, peak = (first, stop), self.peak_event
+        self._drawn, peak = view, self.peak_event
         events = thinned(self._curves, first, stop)
         self.is_thinned = len(events) < stop - first
         at, nothing = np.append(events, stop - 1), np.full(len(events) + 1, np.nan, np.float32)

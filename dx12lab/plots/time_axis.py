@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from bokeh import models
+from bokeh.core.property.descriptors import UnsetValueError
 
 from dx12lab.heaps.moments import describe_events
 from dx12lab.model.rows import Integers, column
@@ -12,7 +13,8 @@ from dx12lab.plots import theme
 from dx12lab.plots.theme import LABEL, fitted
 
 _MOST_LINES = 200
-_MOST_FRAME_TICKS, _MOST_OTHER_TICKS = 9, 5
+_USUAL_WIDTH, _CHARACTER_PIXELS = 1000, 6.25
+_MOST_FRAME_TICKS, _MOST_OTHER_TICKS = 6, 5
 # From a source, since new ticks in the axis itself would lay out the whole page again.
 _TICKS = "return [...ticks.data.x].filter((x) => cb_data.start <= x && x <= cb_data.end)"
 _LABEL = 'return source.data.label[source.data.x.indexOf(tick)] ?? ""'
@@ -22,6 +24,17 @@ def add_event_tools(plot: Any) -> None:
     """The wheel and dragging move along the x axis, which stays hidden without a `TimeAxis`."""
     plot.xaxis.visible = plot.xgrid.visible = False
     theme.add_zoom_tools(plot, "width")
+
+
+def pixels_across(plot: Any) -> int:
+    try:
+        return max(plot.inner_width, 100)
+    except UnsetValueError:  # no browser has laid it out yet
+        return _USUAL_WIDTH
+
+
+def characters_across(plot: Any) -> int:
+    return int(pixels_across(plot) / _CHARACTER_PIXELS)
 
 
 class TimeAxis:
@@ -96,15 +109,20 @@ class _MarkerLines:
         events = data["marker_event"].values
         rows = np.arange(*np.searchsorted(events, [first, stop]))
         rows = rows[:: len(rows) // _MOST_LINES + 1]
-        column = (events[rows] - first) * theme.CHARACTERS_ACROSS / (stop - first)
+        across = characters_across(self._plot)
+        lefts = (events[rows] - first) * across / (stop - first)
         labels, levels, aligns, free_from = [], [], [], [0.0, 0.0]
-        for name, left in zip(data["marker_name"].values[rows], column, strict=True):
-            level = int(free_from[0] > left)
-            label = fitted(name, 26) if free_from[level] <= left else ""
-            if label:
-                free_from[level] = left + len(label) + 1
+        for name, left in zip(data["marker_name"].values[rows], lefts, strict=True):
+            label = fitted(name, 26)
+            is_last = left + len(label) >= across  # so that its name goes before its line
+            start = left - is_last * (len(label) + 1)
+            level = int(free_from[0] > start)
+            if free_from[level] <= start:
+                free_from[level] = start + len(label) + 1
+            else:
+                label = ""
             labels.append(f" {label} ")
-            aligns.append("left" if left + len(label) < theme.CHARACTERS_ACROSS else "right")
+            aligns.append("right" if is_last else "left")
             levels.append(level)
         self._source.data = {
             "event": events[rows] * 1.0,

@@ -99,7 +99,9 @@ class AliasingView(View):
         self._on_traits("selection", self._follow_selection, self._draw)
         self._on_tap(self.figure, self._tapped)
         self._on_plot_change(self._table.picks, self._row_picked)
-        self._on_plot_change(ends_of(self.figure.x_range), self._draw)
+        self._on_plot_change(
+            [*ends_of(self.figure.x_range), (self.figure, "inner_width")], self._draw
+        )
 
     def _judge(self) -> None:
         self.hazard = -1

@@ -256,7 +256,7 @@ class View(ipywidgets.VBox):
         return self._bind(trait, ipywidgets.Checkbox(description=label, indent=False))
 
     def _size_box(self, trait: str, label: str, placeholder: str) -> Any:
-        width = f"{100 + 6 * len(label)}px"
+        width = f"{110 + 6 * len(label)}px"
         return self._bind(trait, SizeBox(label, placeholder), width, to="size")
 
     def _search_box(self) -> Any:

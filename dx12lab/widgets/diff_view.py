@@ -132,7 +132,7 @@ class DiffView(View):
         if self.search.strip():
             old, new = (result[f"resource_{field}"].values for field in ("name_before", "name"))
             shown &= matching_names(new, self.search) | matching_names(old, self.search)
-        self._maps.show(shown)
+        self._maps.show(shown, ring_small=bool(self.search.strip()))
         has_map = is_recorded(result, "map") and not is_list(result)
         self._legend.show(self._maps.legend() if has_map else [])
         selected = self._selected()

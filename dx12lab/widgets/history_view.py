@@ -159,6 +159,7 @@ class HistoryView(View):
         self._on_tap(self._bars.figure, self._bar_tapped)
         self._on_tap(self._map.figure, self._map_tapped)
         self._on_plot_change(ends_of(self._range), self._window_moved)
+        self._on_plot_change([(self._footprint.figure, "inner_width")], self._footprint.refresh)
         self._on_plot_change(self._map.viewport, self._map.refresh)
 
     def _colour(self) -> None:
@@ -260,7 +261,9 @@ class HistoryView(View):
         self._footprint.cursor.location = self._bars.cursor.location = event
         are_few = np.count_nonzero(capture["heap_kind"].values == "explicit") <= _MOST_KEPT_ROWS
         layout = MapLayout(self._drawn, event, heaps=self._heaps, keep_rows=bool(are_few))
-        self._map.show(layout, self._colours, highlighted=self._found)
+        self._map.show(
+            layout, self._colours, highlighted=self._found, ring_small=self._found is not None
+        )
         self._map.select(layout.blocks_of(self.selection))
         self._map_legend.show(self._map.legend() if self._map.figure.visible else [])
         held = describe_footprint(self._totals, event, self.segment)

@@ -35,9 +35,11 @@ def test_history_scrubs_its_map_and_follows_a_leak(lab):
     assert all(label.startswith("frame ") for label in ticks)
 
     lab.control("marker").locator("select").select_option(index=2)
-    lab.wait_for_python("view.event == capture['marker_event'][1] >= view.events[0]")
+    lab.wait_for_python("view.event == int(capture['marker_event'][1]) >= view.events[0]")
     lab.page.locator(".slick-cell", has_text="Decals/").first.click()
-    lab.wait_for_python("view.selection == [view._lifetimes['survivor'][view._survivors[0]]]")
+    lab.wait_for_python(
+        "view.selection == view._lifetimes['survivor'].values[view._survivors[:1]].tolist()"
+    )
 
 
 def test_a_click_on_a_hazard_shows_both_resources(lab):
