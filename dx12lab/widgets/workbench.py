@@ -17,9 +17,9 @@ from dx12lab.heaps.names import UNNAMED, Owners, Patterns
 from dx12lab.heaps.snapshot import Moment, find_event
 from dx12lab.io.files import replacing
 from dx12lab.model.rows import column, positions
-from dx12lab.reports.html.report import report_html
 from dx12lab.widgets.base import View, close_all, with_parts
 from dx12lab.widgets.controls import NOTE, Ids, Paragraph, flow, set_visible
+from dx12lab.widgets.reporting import report_of
 from dx12lab.widgets.workbench_actions import Action
 from dx12lab.widgets.workbench_parts import Actions, Browser, Tabs, Upload, embolden
 from dx12lab.widgets.workbench_subject import Subject
@@ -77,7 +77,6 @@ class Workbench(View):
         self._subject = subject = Subject(data, budget, owners=owners, group_by=group_by, skip=skip)
         self._tabs: dict[str, Tab] = {}
         self._views: dict[str, View] = {}
-        self._made_at: dict[str, int] = {}
         self._at, self._is_telling = at, False
         if before is not None or after is not None:
             subject.compare(*_second_file(before, after))
@@ -125,8 +124,7 @@ class Workbench(View):
     @property
     def actions(self) -> list[str]:
         """The best next actions, in words. It waits for the analyses that find them."""
-        self._actions.search(self._subject, self.tabs)
-        return [f"{each.title}. {each.text}" for each in self._actions.wait()]
+        return [f"{each.title}. {each.text}" for each in self._found_actions()]
 
     def compare(self, *, before: Any = None, after: Any = None) -> None:
         """Add an earlier or a later file, as a path or a Capture, and open the diff."""
@@ -141,7 +139,7 @@ class Workbench(View):
         self._open()
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
-        """Write the open tab as it stands to one HTML file, as `report` does."""
+        """Write the answer, the actions and the opened tabs, as they stand, to one HTML file."""
         page = self._report()
         with replacing(path) as draft:
             draft.write_bytes(page)
@@ -184,18 +182,17 @@ class Workbench(View):
 
     def _body(self) -> list[Any]:
         self._clear = self._button("Clear", lambda: self.set_trait("selection", []))
-        self._save = self._button("Save a report", self._download, "This tab, as one HTML file")
-        self._mask = self._checkbox("mask_names", "Mask names")
-        self._save.disabled = self._mask.disabled = True
-        self._save.layout.margin = "2px 2px 2px auto"
+        save = self._button("Save a report", self._download, "The opened tabs, as one HTML file")
+        mask = self._checkbox("mask_names", "Mask names")
+        save.layout.margin = "2px 2px 2px auto"
         self._show_selection()
         busy = [self._waiting, self._actions.waiting]
-        bar = flow(self._selected, self._clear, *busy, self._save, self._mask)
+        bar = flow(self._selected, self._clear, *busy, save, mask)
         return [self._actions, bar, self._strip, self._browser]
 
     def _show(self) -> None:
         subject = self._subject
-        about = subject.attrs.get("description") or subject.attrs.get("source_format")
+        about = subject.attrs.get("source_format")
         self._title.text = " · ".join(filter(None, (subject.name, about)))
         self._set_verdict(subject.answer())
         embolden(self._verdict)
@@ -211,6 +208,10 @@ class Workbench(View):
     def _shown(self) -> None:
         self._open()
         self._actions.search(self._subject, self.tabs)
+
+    def _found_actions(self) -> list[Action]:
+        self._actions.search(self._subject, self.tabs)
+        return self._actions.wait()
 
     def _lay_out(self) -> None:
         """Offer the tabs and choose the first, without building it."""
@@ -236,20 +237,21 @@ class Workbench(View):
             self._open()
 
     def _open(self) -> None:
-        """Build the view of the open tab if there is none, and bring it up to date."""
         self._lay_out()
-        title, tab = self.tab, self._tabs[self.tab]
         with self._telling():
-            self._strip.title = title
-        if tab.is_of_one_moment and self._made_at.get(title, self.event) != self.event:
-            self._drop(title)
-        if title not in self._made_at:
-            self._build(title, tab)
-        view = self._views.get(title)
-        self._tell(*tab.shares)
-        self._save.disabled = self._mask.disabled = view is None or not can_report(view)
+            self._strip.title = self.tab
+        self._catch_tab_up(self.tab)
+        view = self._views.get(self.tab)
         shown = " ".join(w.text for w in with_parts([view]) if isinstance(w, Paragraph))
-        self._set_note(*(n for n in self._subject.notices() if n not in f"{self.verdict} {shown}"))
+        notices = [each for each in self._subject.notices() if each not in self.verdict + shown]
+        self._set_note(*notices, self._subject.attrs.get("description"))
+
+    def _catch_tab_up(self, title: str) -> None:
+        """Build its view if there is none, and give it what the views share."""
+        if self._strip.is_empty(title):
+            self._build(title, self._tabs[title])
+        if title in self._views:
+            self._tell(title, *self._shared(title))
 
     def _build(self, title: str, tab: Tab) -> None:
         content: Any = None
@@ -267,10 +269,9 @@ class Workbench(View):
             self._adopt(title, content)
         takes_a_file = title == "Diff" and self._subject.kind == "capture"
         self._strip.fill(title, [self._second, content] if takes_a_file else [content])
-        self._made_at[title] = self.event
 
     def _adopt(self, title: str, view: Any) -> None:
-        for name in filter(view.has_trait, self._tabs[title].shares):
+        for name in self._shared(title):
             view.observe(partial(self._heard, title), name)
             if getattr(self, name) is None:  # the first view knows where it is best to start
                 setattr(self, name, self._read(title, name))
@@ -278,12 +279,11 @@ class Workbench(View):
         self._hide_echo(view)
 
     def _hide_echo(self, view: View) -> None:
-        is_echo = view.verdict in self.verdict
+        is_echo = view._verdict.text in self.verdict
         (view._verdict.add_class if is_echo else view._verdict.remove_class)("dx12lab-said")
 
     def _drop(self, title: str) -> None:
         self._views.pop(title, None)
-        self._made_at.pop(title, None)
         close_all(each for each in self._strip.fill(title, []) if each is not self._second)
 
     @contextmanager
@@ -296,29 +296,27 @@ class Workbench(View):
             self._is_telling = was_telling
 
     def _changed(self, change: Any) -> None:
-        if self.tab not in self._made_at:
-            return
-        if change.name == "event" and self._tabs[self.tab].is_of_one_moment:
-            self._open()
-        else:
-            self._tell(change.name)
-
-    def _tell(self, *names: str) -> None:
         """Only the view on show is told, so that the hidden ones cost nothing."""
-        view, tab = self._views.get(self.tab), self._tabs[self.tab]
-        if view is None:
+        if self.tab not in self._views:
             return
+        self._tell(self.tab, change.name)
+        if change.name == "selection" and "event" in self._shared(self.tab):
+            self.event = self._read(self.tab, "event")  # the view may have gone to it
+
+    def _shared(self, title: str) -> list[str]:
+        return [name for name in self._tabs[title].shares if self._views[title].has_trait(name)]
+
+    def _tell(self, title: str, *names: str) -> None:
+        view, tab = self._views[title], self._tabs[title]
         # The moment is last, since a view may move to where its selection is.
-        for name in sorted(filter(view.has_trait, set(names) & set(tab.shares)), reverse=True):
+        for name in sorted(set(names) & set(self._shared(title)), key="event".__eq__):
             value = getattr(self, name)
-            if value is None or value == self._read(self.tab, name):
+            if value is None or value == self._read(title, name):
                 continue
             if name == "selection" and tab.is_of_diff:
                 value = self._subject.rows_in_diff(value)
             with self._telling():
                 setattr(view, name, value)
-        if names == ("selection",) and "event" in tab.shares and view.has_trait("event"):
-            self.event = view.event
 
     def _read(self, title: str, name: str) -> Any:
         """A trait of a view, in the workbench's terms."""
@@ -346,24 +344,29 @@ class Workbench(View):
         self.compare(**{side: files})
 
     def _report(self) -> bytes:
-        if (view := self.view) is None or not can_report(view):
-            raise InputError(f"The tab {self.tab} has no report", remedy="Open another.")
+        subject, actions = self._subject, self._found_actions()
+        # Whoever reads it cannot open another tab, so it has the two that explain the answer.
+        wanted = {self.tab, *self._views, "Breakdown"}
+        wanted |= {each.tab for each in actions if "action" in each.settings}
+        titles = sorted((t for t in self.tabs if t in wanted), key=lambda t: t != self.tab)
         with self._working("Writing the report"):
-            return report_of(view, mask_names=self.mask_names).encode(errors="replace")
+            for title in titles:
+                self._catch_tab_up(title)
+            return report_of(
+                {title: self._views[title] for title in titles if title in self._views},
+                data=self.data,
+                answer=self.verdict,
+                actions=[(each.title, each.text) for each in actions],
+                notices=[each for each in subject.notices() if each not in self.verdict],
+                source=subject.name,
+                grouping=subject.grouping,
+                mask_names=self.mask_names,
+            ).encode(errors="replace")
 
     def _download(self) -> None:
         """Made at the click, so that there is no link to go stale."""
         stem = "" if self.mask_names else Path(self._subject.name).name.partition(".")[0]
-        name = f"{stem or 'dx12lab'}-{self.tab.lower().replace(' ', '-')}.html"
-        self._browser.save(name, self._report())
-
-
-def can_report(view: Any) -> bool:
-    return hasattr(view, "capture")
-
-
-def report_of(view: Any, *, mask_names: bool) -> str:
-    return report_html(view.capture, mask_names=mask_names, at=view.event)
+        self._browser.save(f"{stem or 'dx12lab'}-report.html", self._report())
 
 
 def _second_file(before: Any, after: Any) -> tuple[Any, str]:

@@ -25,7 +25,10 @@ _MOST_PRICED = 100_000
 
 
 class Action(NamedTuple):
-    """`settings` are traits of the workbench where it has them, and otherwise of the view."""
+    """`settings` are traits of the workbench where it has them, and otherwise of the view.
+
+    A masked report keeps the `title`, which so must have no names.
+    """
 
     rank: int
     title: str
@@ -36,7 +39,7 @@ class Action(NamedTuple):
 
 def quick_actions(subject: Subject) -> list[Action]:
     """Those that compile nothing."""
-    actions = [] if subject.diff is None else [*_growth(subject.diff)]
+    actions = [] if subject.diff is None else [*_growth(subject.diff, subject.sides)]
     if subject.kind == "capture":
         actions += [*_refused(subject.capture), *_broken_rules(subject.capture)]
         actions += [*_idle(subject), *_largest(subject)]
@@ -139,11 +142,11 @@ def _savings(advice: xr.Dataset) -> Iterator[Action]:
         yield Action(SAVING, title, text, "Advice", {"action": row["kind"]})
 
 
-def _growth(diff: xr.Dataset) -> Iterator[Action]:
+def _growth(diff: xr.Dataset, sides: tuple[str, ...]) -> Iterator[Action]:
     if diff.sizes["owner"] and (growth := column(diff, "owner_growth")).max() > 0:
         name = column(diff, "owner_name")[growth.argmax()]
-        text = "From {before} to {after}, ".format_map(diff.attrs)
-        text += f"{name} grew the most, by {format_bytes(growth.max())}."
+        when = "from the first dump to the last" if len(sides) == 2 else "between the two files"
+        text = f"{name} grew the most{f' {when}' * bool(sides)}, by {format_bytes(growth.max())}."
         yield Action(GROWTH, "See what grew", text, "Diff", {"owner": name})
 
 

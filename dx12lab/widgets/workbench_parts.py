@@ -13,11 +13,12 @@ from dx12lab.io.folder import natural_order
 from dx12lab.widgets.bridge import Scripted, script
 from dx12lab.widgets.controls import NOTE, Paragraph, set_visible
 from dx12lab.widgets.waiting import Waiting
-from dx12lab.widgets.workbench_actions import FAULT, Action, quick_actions, searches
+from dx12lab.widgets.workbench_actions import FAULT, LOOK, Action, quick_actions, searches
 from dx12lab.widgets.workbench_subject import Subject
 
 _MOST_ACTIONS = 4
 _MOST_TABS = 12
+_UNBROKEN = re.compile(r" (?=[KMG]iB|›)")
 _FIRST_SENTENCE = re.compile(r"(?<=>)[^<]*?\.(?= |<)")
 
 
@@ -73,12 +74,18 @@ class Actions(ipywidgets.VBox):
     def _draw(self) -> None:
         with self._drawing:
             ranked = sorted([*self._found, *self._quick], key=lambda each: each.rank)
-            self._shown = ranked[:_MOST_ACTIONS]
+            # What is only worth a look fills a short row, and crowds out no finding.
+            self._shown = [
+                each for at, each in enumerate(ranked[:_MOST_ACTIONS]) if each.rank < LOOK or at < 3
+            ]
             for at, card in enumerate(self._cards):
                 set_visible(card, at < len(self._shown))
             for action, card in zip(self._shown, self._cards, strict=False):
                 button, words = card.children
-                button.description, words.text = f"{action.title}\xa0›", action.text
+                button.description, words.text = (
+                    _UNBROKEN.sub("\xa0", f"{action.title} ›"),
+                    action.text,
+                )
                 button.tooltip = f"Show it in {action.tab}"
                 (card.add_class if action.rank == FAULT else card.remove_class)("dx12lab-fault")
 
@@ -110,6 +117,9 @@ class Tabs(ipywidgets.Tab):
             self.children, self.titles = [self._pages[title] for title in fits], list(fits)
             for at, is_fit in enumerate(fits.values()):
                 (self.remove_class if is_fit else self.add_class)(f"dx12lab-unfit-{at}")
+
+    def is_empty(self, title: str) -> bool:
+        return not self._pages[title].children
 
     def fill(self, title: str, widgets: list[Any]) -> tuple[Any, ...]:
         """Returns what was on the page."""

@@ -72,7 +72,7 @@ class Subject:
             # A search for the last few bytes could take half a minute.
             capture = dx12lab.pack(capture, effort=0.05) if is_packed else dx12lab.replay(capture)
             self.is_unplaced = False
-            verdict = f"{_PLACED[_placer(self.data)]} {capture.attrs['verdict']}"
+            verdict = f"{capture.attrs['verdict']} {_PLACED[_placer(self.data)]}"
             capture = capture.assign_attrs(verdict=verdict)
         return with_budget(capture, self.budget)
 
@@ -107,8 +107,8 @@ class Subject:
         second = Subject(other, **self.by)
         with second.listening():
             checked_capture(second.data)
-            pair = (second.capture, self.capture)[:: 1 if side == "before" else -1]
-            self.diff = diff_moments(*pair, grouping=self.grouping)
+            before, after = [second.capture, self.capture][:: 1 if side == "before" else -1]
+            self.diff = diff_moments(before, after, grouping=self.grouping)
         self.sides = ("after" if side == "before" else "before",)
 
     def compare_ends(self) -> None:

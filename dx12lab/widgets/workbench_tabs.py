@@ -1,6 +1,7 @@
 """The tabs of a workbench: which views fit the data, and what to record for those that do not."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dx12lab
@@ -50,8 +51,6 @@ class Tab(NamedTuple):
     lacks: str = ""
     #: It compiles nothing, and so need not wait until the answer is on the page.
     is_quick: bool = False
-    #: Its view is of the moment that it was made for, and is made again for another.
-    is_of_one_moment: bool = False
     #: Its selection is of the rows of the diff.
     is_of_diff: bool = False
 
@@ -112,16 +111,12 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
     one_moment = _ONE_MOMENT * (capture.sizes["event"] == 1)
     no_aliasing = no_map or _NO_ALIASING * (not is_recorded(capture, "aliasing"))
     no_aliasing = no_aliasing or no_heaps * (not capture.sizes["access"])
-    is_moved = column(capture, "placement_source") >= 0
-    has_moves = is_moved.any() and not capture.attrs.get("sampled")
-
-    def stepper(at: int) -> Any:
-        return dx12lab.DefragStepper(capture, at=None if has_moves else at)
 
     def tab(make: Callable[[int], Any], lacks: str = "", **options: bool) -> Tab:
         return Tab(make, OF_CAPTURES, lacks, **options)
 
     return {
+        "Breakdown": tab(lambda at: dx12lab.Icicle(capture, at=at, **by), is_quick=True),
         "Resources" if no_places else "Heap map": tab(
             lambda at: dx12lab.HeapMap(capture, at=at, **by),
             "" if no_places else no_map,
@@ -132,7 +127,7 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
         ),
         "Advice": tab(lambda _: dx12lab.AdviceView(capture, budget=subject.budget)),
         "Aliasing": tab(lambda _: dx12lab.AliasingView(capture), no_aliasing),
-        "Defragmentation": tab(stepper, no_heaps, is_of_one_moment=not has_moves),
+        "Defragmentation": tab(lambda at: dx12lab.DefragStepper(capture, at=at), no_heaps),
         "During play": tab(
             lambda _: dx12lab.PlayView(subject.data, budget=subject.budget),
             no_map or _refusal(lambda: require_play(capture)),
@@ -144,11 +139,12 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
 
 def _of_diff(subject: Subject) -> dict[str, Tab]:
     result = subject.diff
-    lacks = _NO_SECOND_FILE * (result is None)
-    makers = {"Diff": lambda _: dx12lab.DiffView(result)}
+    tab = partial(Tab, shares=("search", "selection"), is_quick=True, is_of_diff=True)
+    if result is None:
+        return {"Diff": tab(lambda _: None, lacks=_NO_SECOND_FILE)}
     return {
-        title: Tab(make, ("search", "selection"), lacks, is_quick=True, is_of_diff=True)
-        for title, make in makers.items()
+        "Diff": tab(lambda _: dx12lab.DiffView(result)),
+        "Growth": tab(lambda _: dx12lab.Icicle(result)),
     }
 
 

@@ -130,7 +130,7 @@ def test_good_and_bad_uploads_examples_and_a_report(tab, tmp_path):
         upload(tab, broken=small[:700])
         tab.wait_for_text("The dump is cut short")
         tab.page.get_by_role("tab", name="Heap map").click()
-        tab.wait_for_plots(2)
+        tab.wait("model('heap_map_blocks')")
         assert tab.column("heap_map_blocks", "name") == ["Rock/a"]
 
         tab.page.get_by_role("tab", name="Diff").click()

@@ -11,7 +11,7 @@ def test_an_action_a_search_and_a_report_in_a_narrow_window(lab):
     lab.page.get_by_role("button", name="Stop a leak").click()
     lab.wait_for_text("Selected: 10 resources, 40 MiB")
     lab.wait_for_python("bench.tab == 'History'")
-    lab.wait_for_plots(2)
+    lab.wait_for_plots()
     at_the_menu = lab.python("bench.event")
     lab.press("event", "ArrowLeft")
     lab.wait_for_python(f"bench.event == {at_the_menu - 1}")
@@ -20,7 +20,7 @@ def test_an_action_a_search_and_a_report_in_a_narrow_window(lab):
     lab.wait_for_python(f"(bench.view.event, bench.view.search) == ({at_the_menu - 1}, 'Decals')")
     with lab.page.expect_download() as download:
         lab.page.get_by_role("button", name="Save a report").click()
-    assert download.value.suggested_filename == "level_loads-heap-map.html"
+    assert download.value.suggested_filename == "level_loads-report.html"
     assert "Decals" in download.value.path().read_text(encoding="utf-8")
     overflowing = ".dx12lab-bench, .dx12lab-action, .dx12lab-tabs .lm-TabBar-tabLabel"
     assert not lab.js(

@@ -56,6 +56,7 @@ def dump(*allocations):
     return io.BytesIO(dump_text([block(64 * MIB, *sized)]).encode())
 
 
+@pytest.mark.slow
 def test_the_answer_and_the_first_tab_compile_nothing():
     code = """
 import sys, dx12lab
@@ -84,19 +85,16 @@ def test_a_hidden_tab_is_kept_and_catches_up_only_when_it_is_opened(opened):
     assert "Selected: UI/font, 2 MiB" in said(bench)
 
 
-def test_opening_a_tab_never_moves_the_moment(opened):
-    bench = opened(levels(), at=1)
+def test_every_tab_keeps_the_moment_and_has_every_notice(opened):
+    notices = [Notice(f"Doubt {number}.", "skipped", "memory") for number in range(4)]
+    bench = opened(levels().assign_attrs(notice_attrs(notices)), at=1)
     bench.selection = [8]  # the last decal, which is made much later
-    for bench.tab in bench.tabs:
+    for title in (*bench.tabs, "Diff"):
+        bench.tab = title
         assert (bench.event, bench.selection) == (1, [8])
-        assert getattr(bench.view, "event", 1) == 1
-        assert not bench.view.error
-
-
-def test_a_plan_starts_from_the_shared_moment(opened):
-    bench = opened(levels(), tab="Defragmentation")
-    assert bench.view.plan.sizes["resource"] == 6
-    bench.event = 1
+        assert (getattr(bench.view, "event", 1), getattr(bench.view, "error", "")) == (1, "")
+        assert set(re.findall(r"Doubt (\d)", said(bench))) == set("0123"), bench.tab
+    bench.tab = "Defragmentation"
     assert bench.view.plan.sizes["resource"] == 1
 
 
@@ -160,18 +158,12 @@ def test_a_second_file_shares_the_selection_and_a_bad_one_changes_nothing(opened
     assert "Rock -4 MiB" in bench.view.verdict
 
 
-def test_every_tab_has_every_notice(opened):
-    notices = [Notice(f"Doubt {number}.", "skipped", "memory") for number in range(4)]
-    bench = opened(levels().assign_attrs(notice_attrs(notices)))
-    for bench.tab in (*bench.tabs, "Diff"):
-        assert set(re.findall(r"Doubt (\d)", said(bench))) == set("0123"), bench.tab
-
-
-def test_a_report_is_the_open_tab_as_it_stands(opened, tmp_path):
+def test_a_report_is_the_workbench_as_it_stands(opened, tmp_path):
     bench, path = opened(levels(), tab="Heap map"), tmp_path / "report.html"
-    for bench.event, expected in ((1, "heaps take 8 MiB"), (-1, "heaps take 12 MiB")):
-        bench.save_report(path)
-        assert expected in path.read_text(encoding="utf-8")
+    bench.tab, bench.event = "Breakdown", -1  # the map is hidden, and has not followed
+    bench.save_report(path)
+    assert "heaps take 12 MiB" in path.read_text(encoding="utf-8")
+    assert "leaks 1 MiB a cycle" in path.read_text(encoding="utf-8")
     bench.mask_names = True
     bench.save_report(path)
     assert "Decals" not in path.read_text(encoding="utf-8")
@@ -181,7 +173,6 @@ def test_a_report_is_the_open_tab_as_it_stands(opened, tmp_path):
     "analysis",
     [
         dx12lab.summary,
-        dx12lab.lifetimes,
         dx12lab.advise,
         dx12lab.defragment,
         lambda capture: dx12lab.diff(dx12lab.snapshot(capture, 1), capture),
