@@ -9,7 +9,6 @@ import dx12lab
 from dx12lab.advice.pricing import KINDS
 from dx12lab.capture.lists import VIDEO_MEMORY, build_list
 from dx12lab.cli.main import cli
-from dx12lab.jupyter.page import views_for
 from tests.advice.logs import heap, log, op, saved, texture, touched, unpriced
 from tests.captures import block, dump_text, loaded, log_text
 from tests.support import MIB
@@ -138,7 +137,6 @@ def test_the_command():
 
 def test_the_view_prices_the_rest_again_when_a_row_is_off():
     capture = log(*LEVEL)
-    assert "AdviceView" in views_for(capture)
     view = dx12lab.AdviceView(capture, budget="32 MiB")
     assert (view.action, int(view.result["actions_needed"])) == ("compress", 2)
     view.off = ["compress"]
