@@ -36,6 +36,7 @@ Rectangles()
 # The widget, and the trait whose slider is stepped.
 SLIDERS = {
     "HeapMap(example('level_loads'), at=1400)": "event",  # while a level loads
+    "Icicle(example('level_loads'))": "event",
     "HistoryView(example('level_loads'))": "event",
     "AliasingView(frames_of_aliasing())": "frame",
     "DefragStepper(example('dump'), max_moves_per_pass=8)": "step",
@@ -75,11 +76,16 @@ MEASURE = """async (act) => {
   })
   const loaded = () => (painted = performance.now())
   document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
+  const icicles = new MutationObserver(() => requestAnimationFrame(() => setTimeout(loaded)))
+  for (const area of document.querySelectorAll(".dx12lab-icicle .area")) {
+    icicles.observe(area, {childList: true})
+  }
   new Function(act)()
   while (performance.now() < (painted === null ? start + 3000 : painted + 400)) {
     await new Promise((resume) => setTimeout(resume, 20))
   }
   stop.abort()
+  icicles.disconnect()
   slots.forEach((disconnect) => disconnect())
   return painted && (painted - start) / 1000
 }"""

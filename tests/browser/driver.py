@@ -30,7 +30,8 @@ _FLAGS = [
 ]
 _HELPERS = """
 window.plots = () => [...document.querySelectorAll(".dx12lab-plot")].filter((host) => host.bokeh)
-window.audits = () => [...document.querySelectorAll(".dx12lab-view .detail:has(h2)")]
+window.audits = () => [...document.querySelectorAll(
+    ".dx12lab-view .detail:has(h2), .dx12lab-view .dx12lab-icicle:has(.step)")]
 window.model = (name) => plots().flatMap((host) => [...host.bokeh.doc.all_models])
     .findLast((each) => each.name === name)
 window.view = (name) => plots().flatMap((host) => [...host.bokeh.views.all_views()])
@@ -145,7 +146,7 @@ class Tab:
         self.page.locator(".dx12lab-view").get_by_text(text).filter(visible=True).last.wait_for()
 
     def wait_for_plots(self, count=1):
-        """Wait until at least `count` plots or audits are on the page, and all are drawn."""
+        """Wait until at least `count` plots, audits or icicles are on the page, all drawn."""
         self.wait(
             f"plots().length + audits().length >= {count}"
             " && plots().every((host) => host.dataset.live"

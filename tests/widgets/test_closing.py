@@ -22,6 +22,7 @@ def audit_view():
 
 WIDGETS = {
     "HeapMap": lambda _: dx12lab.HeapMap(crowded(2, 9)),
+    "Icicle": lambda _: dx12lab.Icicle(crowded(2, 9)),
     "HistoryView": lambda _: dx12lab.HistoryView(example("deferred_frame")),
     "AliasingView": lambda _: dx12lab.AliasingView(example("deferred_frame")),
     "DiffView": lambda _: dx12lab.DiffView(crowded(2, 9), crowded(2, 7)),
