@@ -54,7 +54,7 @@ _FRAME = Table(
         _tiles("late_bandwidth", "Missing tiles that wait for bandwidth, staging or a turn"),
         _tiles("late_pool", "Missing tiles that wait for a slot"),
         _tiles("pop_in", "Wanted tiles that became usable, and were missing a frame ago"),
-        _tiles("pop_in_between_cuts", "Those of them that were not first wanted at a cut"),
+        _tiles("pop_in_between_cuts", "Pop-in of tiles that were not first wanted at a cut"),
         integer("baseline_missing", "Tiles missing without prefetching", "tiles", optional=True),
         _tiles("shortage", "Wanted tiles beyond those that the tile pool can hold"),
         integer(
@@ -130,15 +130,15 @@ FIGURES = (
     real("sharp_share", "Share of frames with no tile missing"),
     integer("time_to_sharp", "The longest wait for a tile; -1 if it outlasts the run", "frames"),
     _tiles("pop_in", "Tiles that appeared late, in view"),
-    _tiles("pop_in_between_cuts", "Those of them that were not first wanted at the start or a cut"),
+    _tiles("pop_in_between_cuts", "Tiles that appeared late, apart from the start and cuts"),
     integer("cuts", "Frames after the first in which most wanted tiles are new", "frames"),
     real("mean_delay", "Mean time from wanted to usable, of the tiles that came", "frames"),
     word("limited_by", "The cause of most missing tiles", ("nothing", *CAUSES, "unknown")),
     _tiles("loads", "Loads issued, prefetches included"),
     _tiles("prefetched", "Loads issued before their tile was wanted"),
-    _tiles("prefetches_used", "Those that were then used"),
-    _tiles("prefetches_wasted", "Those that were dropped; the rest are pending at the end"),
-    byte_count("wasted_read_bytes", "Bytes read for those, compressed"),
+    _tiles("prefetches_used", "Prefetched tiles that were then used"),
+    _tiles("prefetches_wasted", "Prefetched tiles that were dropped unused"),
+    byte_count("wasted_read_bytes", "Bytes read for wasted prefetches, compressed"),
     byte_count("peak_ahead_bytes", "The most that prefetched tiles took while not yet used"),
     integer("crowded_frames", "Frames in which a prefetch found no free slot", "frames"),
     _tiles("reloads", "Loads of a tile that had been loaded before"),
@@ -161,7 +161,9 @@ COMPARED = {
     "oracle": _OF_BLUR,
 }
 _COMPARISONS = tuple(
-    replace(each, name=f"{who}_{each.name}", description=f"`{each.name}` {how}", optional=True)
+    replace(
+        each, name=f"{who}_{each.name}", description=f"{each.description}, {how}", optional=True
+    )
     for who, how in (("baseline", "without prefetching"), ("oracle", "if the future were known"))
     for each in FIGURES
     if each.name in COMPARED[who]

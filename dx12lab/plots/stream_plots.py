@@ -13,7 +13,7 @@ from dx12lab.d3d12 import TILE_BYTES
 from dx12lab.model.feedback_schema import NOT_SAMPLED, texture_labels
 from dx12lab.model.run_schema import CAUSES
 from dx12lab.plots import theme
-from dx12lab.plots.mips import UNSAMPLED, bare_figure, mip_colour, shape_in_square
+from dx12lab.plots.mips import UNSAMPLED, bare_figure, captioned_figure, mip_colour, shape_in_square
 from dx12lab.plots.stream_frames import STATES, Codes, FrameState
 from dx12lab.plots.theme import LABEL, LegendEntry, add_cursor, fitted, in_bytes, new_figure
 
@@ -71,9 +71,8 @@ class CodeImages:
         self._colours.update(palette=[each.colour for each in entries], high=len(entries) - 0.5)
         self._labels.data = {"label": [each.label for each in entries]}
 
-    def show(self, title: str, images: Mapping[tuple[float, float], Codes]) -> None:
+    def show(self, images: Mapping[tuple[float, float], Codes]) -> None:
         """Images by their top left corners, with one unit for each cell and y downwards."""
-        self.figure.title.text.text = title
         self._source.data = {
             "image": [_thinned(each) for each in images.values()],
             "x": [x for x, _ in images],
@@ -87,8 +86,12 @@ class TextureMaps:
     """For one texture: the mips wanted, the mips resident, and the tiles of each mip."""
 
     def __init__(self) -> None:
-        self.wanted, self.resident = _map("stream_wanted", 1), _map("stream_resident", 1)
-        self.tiles = _map("stream_tiles", _TILES_ASPECT)
+        self.wanted, self.resident = (
+            _map(captioned_figure(f"stream_{name}", f"Mip {name}", _MAP_HEIGHT, _MAP_HEIGHT))
+            for name in ("wanted", "resident")
+        )
+        width = round(_MAP_HEIGHT * _TILES_ASPECT)
+        self.tiles = _map(bare_figure("stream_tiles", " ", width, _MAP_HEIGHT))
         self.tiles.set_codes([_STATE_LOOKS[state] for state in STATES])
         self._captions = models.ColumnDataSource()
         text = models.Text(x="x", y="y", text="text", text_baseline="top", x_offset=3, **LABEL)
@@ -103,8 +106,8 @@ class TextureMaps:
             self.resident.set_codes(self.mip_legend)
         wanted = state.wanted_map(texture)
         wanted = np.where(wanted == NOT_SAMPLED, wanted, np.minimum(wanted, streamed))
-        self.wanted.show("Mip wanted", {(0, 0): wanted})
-        self.resident.show("Mip resident", {(0, 0): state.resident_map(texture)})
+        self.wanted.show({(0, 0): wanted})
+        self.resident.show({(0, 0): state.resident_map(texture)})
         sides = (state.run[f"texture_{side}"].values[texture] for side in ("width", "height"))
         across, down = shape_in_square(*sides)
         rows, columns = wanted.shape[0] / down, wanted.shape[1] / across
@@ -115,7 +118,9 @@ class TextureMaps:
     def _show_tiles(self, state: FrameState, texture: int, rows: float, columns: float) -> None:
         pyramid = _pyramid(state.tile_states(texture))
         name = texture_labels(state.run, partial(fitted, most=28))[texture]
-        self.tiles.show(f"Tiles of {name}: {'mip 0 first' if pyramid else 'all tail'}", pyramid)
+        order = "mip 0 first" if pyramid else "all tail"
+        self.tiles.figure.title.text.text = f"Tiles of {name}: {order}"
+        self.tiles.show(pyramid)
         self.tiles.figure.x_range.end = columns * _TILES_ASPECT
         self.tiles.figure.y_range.start = max(
             [rows, *(y + len(g) for (_, y), g in pyramid.items())]
@@ -145,7 +150,8 @@ class PoolMap(CodeImages):
         used, spent = (run.variables[f"frame_{name}_bytes"].values[at] for name in ("used", "heap"))
         heaps = counted(-(-int(spent) // (slots.shape[1] * TILE_BYTES)), "heap")
         title = f"Tile pool: tiles take {format_bytes(used)} of {format_bytes(spent)} in {heaps}"
-        self.show(title, {(0, -0.5): slots})
+        self.figure.title.text.text = title
+        self.show({(0, -0.5): slots})
         self.figure.x_range.end = slots.shape[1]
         self.figure.y_range.update(start=len(slots) - 0.5, end=-0.5)
 
@@ -155,9 +161,8 @@ def state_legend(*, knows_wanted: bool, prefetches: bool) -> list[LegendEntry]:
     return [_STATE_LOOKS[state] for state in STATES if has.get(state, True)]
 
 
-def _map(name: str, aspect: float) -> CodeImages:
-    plot = bare_figure(name, " ", round(_MAP_HEIGHT * aspect), _MAP_HEIGHT)
-    plot.styles = {"flex": "none"}
+def _map(plot: Any) -> CodeImages:
+    plot.styles = {**plot.styles, "flex": "none"}
     return CodeImages(plot)
 
 

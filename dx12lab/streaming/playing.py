@@ -34,8 +34,8 @@ class Comparison(NamedTuple):
 
 def play_all(state: State, feedback: xr.Dataset, frames: Integers) -> State:
     with progress_bar("Streaming", len(frames), "frame") as progress:
-        for block, *arrays in frame_blocks(feedback):
-            state = _played(state, Report(frames[block], *arrays))
+        for block, maps, reported in frame_blocks(feedback):
+            state = _played(state, Report(frames[block], maps, reported))
             progress.update(len(frames[block]))
     return state
 
@@ -95,12 +95,12 @@ def _each_frame(feedback: xr.Dataset, doing: str) -> Iterator[Report]:
 def _played(state: State, report: Report, guesses: Integers = NO_TILES) -> State:
     from dx12lab.streaming.policy import play
 
-    arrays = [_read_only(each) for each in report]
+    frames, maps, reported, guesses = map(_read_only, (*report, guesses))
+    done = 0
     while True:
-        done = play(state, *arrays, _read_only(guesses))
-        if done == len(arrays[0]):
+        done += play(state, frames[done:], maps[done:], reported[done:], guesses)
+        if done == len(frames):
             return state
-        arrays = [each[done:] for each in arrays]
         state = with_more_rows(state, len(guesses))
 
 

@@ -146,7 +146,8 @@ class StreamingExplorer(View):
         return self._run
 
     def _body(self) -> list[Any]:
-        return [self._gain, ipywidgets.HBox(self._panels, layout={"grid_gap": "6px"}), self.figure]
+        layout = {"grid_gap": "6px", "align_items": "flex-end"}  # a caption may wrap
+        return [self._gain, ipywidgets.HBox(self._panels, layout=layout), self.figure]
 
     def _connect(self) -> None:
         self._on_traits((*_SLIDING, "prefetch"), self._stream_again, self._show)

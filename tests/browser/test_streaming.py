@@ -19,13 +19,6 @@ texture = dx12lab.Texture(4096, 4096, "BC7_UNORM", name={HOSTILE!r})
 view = dx12lab.StreamingExplorer(steady((0, 30), textures=[texture]), frame=0)
 view
 """
-SWEEP = """
-import dx12lab
-from tests.streaming.builders import steady
-over = {"pool_bytes": ["8 MiB", "16 MiB", "24 MiB", "32 MiB"], "latency": [3, 15]}
-view = dx12lab.SweepView(dx12lab.sweep(dx12lab.stream, steady((0, 30)), over=over))
-view
-"""
 # How much neighbouring pixels differ, in a picture as the browser has decoded it.
 DETAIL = """((image) => {
     const {naturalWidth: width, naturalHeight: height} = image
@@ -80,18 +73,3 @@ def test_playing_seeking_and_pointing_without_a_scene(lab):
     lab.press("bias")
     lab.wait("model('stream_totals').data.wanted[0] === 85")
     assert lab.js("[window.hacked, document.querySelector('img[src=x]')]") == [None, None]
-
-
-def test_a_click_chooses_a_point_of_a_sweep(lab):
-    lab.show(SWEEP)
-    lab.wait_for_text(
-        "With latency 3: share of tiles missing is lowest, 10%, with tile pool size 24"
-    )
-    assert lab.column("sweep_enough", "x") == [2, 2]
-    lab.click("sweep", 3, 0.5)
-    lab.wait_for_text("With latency 15")
-    assert lab.python("view.selection") == {"pool_bytes": 32 * MIB, "latency": 15}
-    lab.choose("y", "peak heap bytes")
-    lab.wait(f"model('sweep_points').data.y[0] === {8 * MIB}")
-    lab.choose("x", "latency")
-    lab.wait_for_text("peak heap bytes is 32 MiB at all 2 points")

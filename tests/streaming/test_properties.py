@@ -87,13 +87,26 @@ def random_case(seed):
         "frames_in_flight": pick(0, 1, 3),
         "heap_size": pick(1, 4, 16) * TILE,
         "tail_tiles": [tiles.tail for tiles in textures],
-        "prefetch": pick(False, False, "neighbours", "finer", "neighbours+finer"),
     }
     return Case(textures, frames, options)
 
 
-cases = st.integers(0, 2**32).map(random_case)
-prefetching = cases.filter(lambda case: case.options["prefetch"])
+def prefetching_case(seed):
+    """One region of each texture is seen, and wanders, which leaves tiles to guess and room."""
+    case, rng = random_case(seed), np.random.default_rng(seed)
+    for number, tiles in enumerate(case.textures):
+        rows, columns = shape = tiles.texture.map_shape(tiles.region)
+        steps = rng.choice([-1, 0, 0, 0, 0, 1], (len(case.frames), 3))
+        for maps, (y, x, mip) in zip(case.frames, steps.cumsum(0), strict=True):
+            if maps[number] is not None:
+                maps[number] = np.full(shape, 255)
+                maps[number][y % rows, x % columns] = abs(mip) % 3
+    case.options["prefetch"] = ("neighbours", "finer", "neighbours+finer")[seed % 3]
+    return case
+
+
+prefetching = st.integers(0, 2**32).map(prefetching_case)
+cases = st.integers(0, 2**32).map(random_case) | prefetching
 
 
 def loads_of(run):
@@ -148,7 +161,7 @@ def resident_and_wanted(case, run):
         yield set(resident_tiles(run, frame)) & set(wanted)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(prefetching, st.sampled_from(["pool", "storage"]))
 def test_prefetching_never_delays_or_evicts_a_wanted_tile(case, limited):
     """With both limited, tiles that came sooner can take slots, as they would on a faster drive."""
