@@ -31,6 +31,7 @@ not_in_nav: |
 nav:
   - Home: index.md
   - workbench.md
+  - icicle.md
   - Get data in: [record.md, your-engine.md, lists.md, formats.md, event-log.md, traces.md]
   - Understand memory: [heap-maps.md, history.md, call-stacks.md, live-capture.md, diff.md, aliasing.md, locate.md, d3d12.md, recorder.md]
   - Use less memory: [advice.md, defragmentation.md, replay.md, packing.md, sweeps.md]
