@@ -122,7 +122,7 @@ class IciclePicture {
     if (!at) {
       const colours = isDiff ? "Orange grew and blue shrank; a part is as wide as both. " : ""
       const hint = `${colours}Click a part to look inside it, and the top row to come back.`
-      this.detail.textContent = this.width(0) ? hint : isDiff ? "Nothing grew or shrank." : ""
+      this.detail.textContent = this.width(0) ? hint : ""
       return
     }
     const segment = this.ancestors(at)[1]

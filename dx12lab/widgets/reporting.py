@@ -91,13 +91,14 @@ def _settings(view: Any, *, is_masked: bool) -> Iterator[str]:
             continue
         if not getattr(control, "readout", True):  # an event, which a caption tells in words
             continue
-        is_ours = isinstance(view.traits()[name], traitlets.Enum) or not isinstance(value, str)
-        if is_masked and not is_ours:
+        # The label of an id in a list is a name.
+        is_number = (
+            isinstance(value, int | float | None) and type(control) is not ipywidgets.Dropdown
+        )
+        if is_masked and not is_number and not isinstance(view.traits()[name], traitlets.Enum):
             yield f"{label}: masked"
         elif isinstance(value, bool):
             yield from [label] * value
-        elif is_masked and isinstance(control, ipywidgets.Dropdown):  # an id's label is a name
-            yield f"{label}: {value}"
         else:
             text = getattr(control, "label", None) or str(control.value)
             yield f"{label}: {text or control.placeholder}"
@@ -175,13 +176,7 @@ def _icicle(view: Any, mask: Mask | None) -> Section:
 
 
 def _heap_map(view: Any, mask: Mask | None) -> Section:
-    heaps = np.ones(view.capture.sizes["heap"], bool)
-    for trait, groups in view._heap_groups.items():
-        if getattr(view, trait):
-            heaps &= groups == getattr(view, trait)
-    if view.method:
-        heaps &= (column(view.capture, "heap_kind") == "committed") == (view.method == "committed")
-    options = {"color_by": view.color_by, "sort_by": view.sort_by, "heaps": heaps}
+    options = {"color_by": view.color_by, "sort_by": view.sort_by, "heaps": view._shown_heaps()}
     page = capture_page(view.capture, mask, view.event, view._grouping, **options)
     ids, names = (column(view._drawn, name) for name in ("resource", "resource_name"))
     return _of_page(page, _marks(view, mask, ids, names))
@@ -218,7 +213,7 @@ def _defragmentation(view: Any, mask: Mask | None) -> Section:
     ids, names = (column(plan, name) for name in ("resource", "resource_name"))
     section = _of_page(page, _marks(view, mask, ids, names))
     if not mask:
-        section.blocks[:0] = _blocks([view._moment])
+        section.blocks[:0] = _blocks([view._moment] * (view._capture.sizes["event"] > 1))
         section.blocks += _blocks([view._cost_legend, view._bridges[-1]])
     return section
 
@@ -226,7 +221,12 @@ def _defragmentation(view: Any, mask: Mask | None) -> Section:
 def _advice(view: Any, mask: Mask | None) -> Section:
     ids, names = (column(view.result, f"change_{name}") for name in ("resource", "name"))
     waterfall = () if mask else _blocks([view._legend, view._bridges[0]])
-    return _of_page(advice_page(view.result, mask), _marks(view, mask, ids, names), *waterfall)
+    page = advice_page(view.result, mask)
+    rows = page.listing.rows
+    page.listing.rows = rows.sort_values(
+        "action", key=lambda each: each != view.action, kind="stable"
+    )
+    return _of_page(page, _marks(view, mask, ids, names), *waterfall)
 
 
 def _streaming(view: Any, mask: Mask | None) -> Section:

@@ -12,6 +12,7 @@ from dx12lab._errors import InputError, check_choice
 from dx12lab._units import NOT_RECORDED, counted
 from dx12lab.heaps.callers import own_frames
 from dx12lab.heaps.cutoffs import growth_notes
+from dx12lab.heaps.diff.result import is_growth_known
 from dx12lab.heaps.fragmentation import padding_of
 from dx12lab.heaps.groups import pools_of, segment_columns, segment_title
 from dx12lab.heaps.icicle.tree import Pieces, Tree
@@ -27,7 +28,7 @@ from dx12lab.heaps.owners import (
 from dx12lab.heaps.ranges import heap_bases, is_raw_host, placed_ranges
 from dx12lab.heaps.snapshot import snapshot
 from dx12lab.heaps.summary import kinds_of, summary_of_state
-from dx12lab.heaps.unplaced import NO_MAP, ONLY_REQUESTS
+from dx12lab.heaps.unplaced import NO_MAP, ONLY_REQUESTS, describe_requests, unplaced_requests
 from dx12lab.model.checking import checked_capture
 from dx12lab.model.rows import (
     Integers,
@@ -144,14 +145,17 @@ class Heaps(Source):
         rows |= {"heap": ranges.heap, "resource": resource, "lacks_padding": padding < 0}
         # In order of address, so that no moment has to be sorted to see that nothing overlaps.
         self._rows = select_rows(rows, stable_order(rows["low"]))
-        self._is_raw = is_raw_host(data)
+        self._is_raw, self._is_unplaced = is_raw_host(data), unplaced_requests(data)
 
     def limits(self, event: int = 0) -> list[str]:
         lacks = self._rows["lacks_padding"][self._live(event)]
         whose = "" if lacks.all() else f" for {counted(lacks.sum(), 'allocation')}"
         padding = f"Padding is {NOT_RECORDED}{whose}, so it counts as part of each resource."
         aliasing = f"Aliasing is {NOT_RECORDED}." * (not is_recorded(self.data, "aliasing"))
-        return [padding * bool(lacks.any()), aliasing, self._no_stacks()]
+        sentences = [padding * bool(lacks.any()), aliasing, self._no_stacks()]
+        if (unplaced := self._is_unplaced & live_at(self.data, "resource", event)).any():
+            sentences.append(f"{describe_requests(self.data, unplaced)} had no place.")
+        return sentences
 
     def _live(self, event: int) -> Any:
         is_live = (self._rows["start"] <= event) & (event < self._rows["stop"])
@@ -263,6 +267,8 @@ class Growth(Source):
         return np.where(has_caller, unnamed_from(owners), names)
 
     def limits(self, event: int = 0) -> list[str]:
+        if not is_growth_known(self.data) or self.data["only_requests"]:
+            return ["Nothing is drawn, since the growth is not known."]
         if not is_recorded(self.data, "map"):
             return []
         if is_list(self.data):

@@ -96,7 +96,7 @@ class Tree:
         return order[starts[node] : starts[node + 1]]
 
     def same_path(self, twin: "Tree", path: Sequence[str]) -> list[str]:
-        """A path of a tree that differs only in its labels, in this one's; none if it is no twin."""
+        """A path of a tree that differs only in labels, in this one's; none if it is no twin."""
         if not np.array_equal(self._nodes[0], twin._nodes[0]):
             return []
         node, labels = 0, []

@@ -17,9 +17,10 @@ from bokeh.util.paths import static_path
 from dx12lab.heaps.icicle.sources import Source
 from dx12lab.heaps.moments import describe_event
 from dx12lab.io.tables.export import csv_text
-from dx12lab.model.rows import is_recorded
+from dx12lab.model.rows import column, is_recorded
 from dx12lab.plots import icicle, theme
 from dx12lab.plots.data_table import shown
+from dx12lab.plots.time_axis import TimeAxis
 from dx12lab.reports.html import audit_page
 from dx12lab.reports.html.map_data import map_data
 from dx12lab.reports.html.page import Marks, Page
@@ -64,7 +65,10 @@ def document(
     parts = ["bokeh"] * bool(kinds & {"page", "plot"})
     parts += ["bokeh-widgets", "bokeh-tables"] * ("plot" in kinds)
     bokehjs = ((static_path() / "js" / f"{n}.min.js").read_text(encoding="utf-8") for n in parts)
-    scripts = [theme.BYTES_SCRIPT, icicle.SCRIPT, audit_page.SCRIPT * ("audit" in kinds)]
+    audit = (
+        f"const Audit = (() => {{\n{audit_page.SCRIPT}\nreturn Audit }})()"  # a scope of its own
+    )
+    scripts = [theme.BYTES_SCRIPT, icicle.SCRIPT, audit * ("audit" in kinds)]
     # The first page's elements have plain ids, and those of other blocks end in a number.
     first = next((block for block in blocks if block.kind == "page"), None)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
@@ -106,7 +110,7 @@ def icicle_block(
 
 def page_block(page: Page, marks: Marks) -> Block:
     listing, events = page.listing, list(page.steps)
-    rows = listing.rows[[column.field for column in listing.columns]]
+    rows = listing.rows[[each.field for each in listing.columns]]
     if marks.kept is not None:
         rows = rows[rows.index.isin(marks.kept)]
     # What is selected or found is listed, however many rows are larger.
@@ -160,7 +164,11 @@ def _curves(page: Page) -> Any:
     plot.update(x_range=Range1d(0, max(count - 1, 1)), y_range=Range1d(0, 1.05 * highest))
     theme.in_bytes(plot.yaxis[0])
     plot.yaxis[0].ticker.desired_num_ticks = 4
-    plot.xaxis[0].ticker.min_interval = 1
+    if page.clock is None:
+        plot.xaxis[0].ticker.min_interval = 1
+    else:
+        in_order = np.argsort(column(page.clock, "marker_event"), kind="stable")
+        TimeAxis(plot).show(page.clock.isel(marker=in_order), 0, count)
     theme.add_cursor(plot)
     return plot
 
@@ -182,8 +190,8 @@ def _script_json(payload: Any) -> str:
 def _packed(table: pd.DataFrame) -> dict[str, Any]:
     """Its columns, for `unpacked` in page.js. Values that repeat are stored once."""
     packed = {}
-    for name, column in table.items():
-        codes, values = pd.factorize(column)  # what is not recorded has the code -1
+    for name, cells in table.items():
+        codes, values = pd.factorize(cells)  # what is not recorded has the code -1
         packed[name] = {"values": values.tolist()}
         if len(values) < len(codes):
             packed[name]["codes"] = codes.tolist()

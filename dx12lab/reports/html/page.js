@@ -134,10 +134,12 @@ class HeapMap {
   }
 }
 
-async function embed(item, host) {
+async function embed(item, host, touch = "pan-y") {
   Bokeh.set_log_level("warn")
   const views = await Bokeh.embed.embed_item(item, host.id)
   host.bokeh = {doc: views.roots[0].model.document, views}
+  // Or a finger on a plot could not scroll the page.
+  for (const view of views.all_views()) view.canvas_view?.events_el.style.setProperty("touch-action", touch)
   return views.roots.find((view) => view.frame)?.model
 }
 
@@ -196,7 +198,6 @@ const BLOCKS = {
     })
     showStep()
     showStack()
-    if (state.selected.size) map?.reveal()
   },
 
   icicle(byId, pictures) {
@@ -211,7 +212,7 @@ const BLOCKS = {
 
   // It holds only what was in view, so it must not be moved.
   async plot(byId, item) {
-    await embed(item, byId("plot"))
+    await embed(item, byId("plot"), "auto")
     for (const model of byId("plot").bokeh.doc.all_models) {
       if (model.x_range && model.toolbar) model.toolbar_location = null
       if (/^(Pan|WheelZoom|BoxZoom|WheelPan)Tool$/.test(model.type)) model.active = false

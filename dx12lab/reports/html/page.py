@@ -110,7 +110,8 @@ class Page:
     steps: dict[int, str] = field(default_factory=lambda: {0: ""})
     first_event: int = 0
     curves: dict[str, Any] = field(default_factory=dict)  # bytes at every event
-    curve_axis: str = "Event"
+    curve_axis: str = ""
+    clock: xr.Dataset | None = None  # or the Capture whose frames and markers label it
     lead: Listing | None = None  # above the listing
     paragraphs: dict[str, str] = field(default_factory=dict)  # under that, by their titles
     breakdowns: list[Listing] = field(default_factory=list)

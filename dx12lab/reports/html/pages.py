@@ -113,6 +113,7 @@ def capture_page(
         },
         event,
         curves=footprint(capture),
+        clock=capture,
         stacks=stacks_of(capture),
         breakdowns=[
             Listing(

@@ -25,7 +25,7 @@ from dx12lab.plots.diff import change_colours, side_capture, side_titles
 from dx12lab.plots.map_columns import Colouring, by_size
 from dx12lab.plots.theme import LegendEntry
 from dx12lab.reports.advice_text import action_sentences, unpriced_sentences
-from dx12lab.reports.growth_text import comparison_rows
+from dx12lab.reports.growth_text import comparison_rows, known_growth
 from dx12lab.reports.html.map_data import affordable_events
 from dx12lab.reports.html.masking import Mask
 from dx12lab.reports.html.page import Listing, Map, Page
@@ -145,6 +145,7 @@ def diff_page(result: xr.Dataset, mask: Mask | None) -> Page:
     titles = side_titles(result)
     notes = [*(title for title in titles if ":" in title), *remarks(result, verdict)]
     if is_list(result):
+        rows = rows.assign(growth=known_growth(rows).astype("Int64"))
         owners, sizes = table(result, "owner").query("growth != 0"), "bytes_before bytes_after"
         return Page(
             "What changed",
