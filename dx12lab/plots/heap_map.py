@@ -140,6 +140,8 @@ class HeapMapPlot:
 
     def set_colours(self, colours: Colouring) -> None:
         fills = [*(entry.colour for entry in colours.legend), theme.FADED]
+        if fills == list(self._fills.palette):  # Bokeh is slow to check a palette
+            return
         shades = columns.raster_palette(fills, _VOID)
         for mapper, palette in ((self._fills, fills), (self._shades, shades)):
             mapper.update(palette=palette, high=len(palette) - 0.5)

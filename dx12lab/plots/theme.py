@@ -33,9 +33,6 @@ KIND_COLOURS = {
     "unknown": GREY,
 }
 
-#: Of a plot of the usual width, in the font of labels.
-CHARACTERS_ACROSS = 160
-
 #: Defines `formatBytes` for the script that follows it.
 BYTES_SCRIPT = Path(__file__).with_name("bytes.js").read_text(encoding="utf-8")
 # The unit suits the step between ticks, so that neighbours differ however far one zooms in.

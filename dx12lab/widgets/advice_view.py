@@ -158,7 +158,7 @@ class AdviceView(View):
     def _rows_picked(self) -> None:
         if (rows := self._table.picked_by_hand()) is not None:
             ids = np.unique(column(self.result, "change_resource")[rows])
-            self.selection = ids[ids >= 0]
+            self.selection = ids[ids >= 0].tolist()
 
     def _switched(self, change: Any) -> None:
         kind = change.owner.description
