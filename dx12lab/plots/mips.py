@@ -104,7 +104,7 @@ def bare_figure(name: str, title: str, width: int, height: int) -> Any:
 def captioned_figure(name: str, caption: str, width: int, height: int) -> Any:
     """A `bare_figure` under fixed text of our own, which is never a user's.
 
-    It is CSS, since a title is laid out again with every repaint: 5 ms a plot.
+    It is CSS, since a title is laid out again with every repaint.
     """
     plot = bare_figure(name, "", width, height)
     place = f"position: absolute; left: {_BORDER}px; top: 8px; white-space: nowrap"

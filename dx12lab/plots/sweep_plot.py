@@ -172,7 +172,8 @@ class SweepPlot:
         low, high = values.min(initial=0), values.max(initial=0)
         span, points = high - low or 1, self._points
         ends = [low - 0.06 * span, high + 0.06 * span]
-        self.figure.yaxis[0].bounds, band = tuple(ends), {"y0": [], "y1": []}
+        self.figure.yaxis[0].bounds = tuple(ends)
+        band: dict[str, list[float]] = {"y0": [], "y1": []}
         if unknown.any():
             side, sign = (0, -1) if reading.more_is_better(figure) else (1, 1)
             band = {"y0": [ends[side]], "y1": [ends[side] + sign * _BAND * span]}
