@@ -139,7 +139,7 @@ def test_closing_leaves_nothing(tmp_path):
 
 def test_an_error_in_the_file_outlasts_a_pause(tmp_path):
     (path := tmp_path / "memory.jsonl").write_text("this is no log\n" * 3)
-    monitor = dx12lab.LiveMonitor(path)
+    monitor = LiveMonitor(path)
     error = monitor.error
     monitor.paused = True
     assert monitor.error == error != ""
