@@ -15,9 +15,10 @@ function loadRuntime(version, gzipped) {
       // Plots would listen to visualViewport for ever, and so never be freed. Views do it instead.
       new Function("require", "visualViewport", source).call(root, undefined, null)
       root.Bokeh.set_log_level("warn")
-      // It would ask the page for a CSS variable for each property of each label, which takes
-      // a third of a paint. No plot here is styled that way.
-      root.Bokeh.require("core/visuals/visual").VisualProperties.prototype._get_css_value = () => ""
+      // Each renderer rewrites its style at each paint, and the page would work all styles out anew.
+      root.Bokeh.require("core/dom").InlineStyleSheet.prototype._update = function (css) {
+        if (css !== this.el.textContent) this.el.textContent = css
+      }
       return root.Bokeh
     }))
   }
