@@ -66,10 +66,6 @@ class MovesPlot(HeapMapPlot):
 
     def __init__(self) -> None:
         super().__init__("defrag_map", most_height=480)
-        super().set_colours(Colouring(np.zeros(0, np.int64), _LEGEND))
-
-    def set_colours(self, colours: Colouring) -> None:
-        """They are the same at every step, and checking a palette takes a quarter of one."""
 
     def show_step(
         self, steps: Steps, step: int, heaps: Mask | None, found: Mask | None = None
@@ -136,10 +132,9 @@ class CostPlot:
             self.figure.y_range.update(start=held.min() - margin, end=held.max() + margin)
 
     def mark(self, steps: Steps, step: int) -> None:
-        self._now.data = {
-            "x": [steps.copied_bytes[step] * 1.0],
-            "y": [steps.heap_bytes[step] * 1.0],
-        }
+        point = {"x": [float(steps.copied_bytes[step])], "y": [float(steps.heap_bytes[step])]}
+        if point != dict(self._now.data):  # most steps neither copy nor release
+            self._now.data = point
 
 
 def _thinned(steps: Steps) -> Integers:

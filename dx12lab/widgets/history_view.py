@@ -231,8 +231,8 @@ class HistoryView(View):
             codes = distinct(names[in_view])[0]
             rarest = np.argsort(np.bincount(codes)[codes], kind="stable")
             events = events[in_view][rarest[:MOST_ROWS]]
-        events = np.unique(events).tolist()
-        options = (_NO_MARKER, *zip(describe_events(self._capture, events), events, strict=True))
+        moments = np.unique(events).tolist()
+        options = (_NO_MARKER, *zip(describe_events(self._capture, moments), moments, strict=True))
         if options != self._marker.options:
             self._marker.options = options
         return is_cut
