@@ -25,10 +25,12 @@ _TITLES = {
     "frames_over_budget": "Frames over budget",
     "failures": "Failed requests",
 }
-_BY_FRAME = {
-    "baseline_peak_video_bytes": "Without",
-    "peak_video_bytes": "With",
-    "live_video_bytes": "Live resources",
+_BY_FRAME: dict[str, tuple[str, Any]] = {
+    "Peak without": ("frame_baseline_peak_video_bytes", np.max),
+    "Peak with": ("frame_peak_video_bytes", np.max),
+    "Mean without": ("frame_baseline_video_bytes", np.mean),
+    "Mean with": ("frame_video_bytes", np.mean),
+    "Most live": ("frame_live_video_bytes", np.max),
 }
 
 
@@ -97,6 +99,6 @@ def _footprint(result: xr.Dataset) -> str:
     rows = []
     for part in np.array_split(np.arange(len(frames)), min(_STRETCHES, len(frames))):
         first, last = frames[part[[0, -1]]]
-        sizes = [format_bytes(result[f"frame_{name}"].values[part].max()) for name in _BY_FRAME]
+        sizes = [format_bytes(of(result[name].values[part])) for name, of in _BY_FRAME.values()]
         rows.append([f"{first:,} to {last:,}" if last > first else f"{first:,}", *sizes])
-    return text_table(["Highest in frames", *_BY_FRAME.values()], rows)
+    return text_table(["Frames", *_BY_FRAME], rows)

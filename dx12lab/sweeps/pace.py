@@ -95,7 +95,7 @@ def _about_the_peak(curve: xr.Dataset) -> Iterator[str]:
     if 0 < before - low <= heap:
         yield f"No limit lowers it by more than {one_heap}, which can be chance."
     elif 0 < high - low <= heap:
-        yield f"Those differ by no more than {one_heap}, which can be chance."
+        yield f"From limit to limit it varies by at most {one_heap}, which can be chance."
     if (knee := knee_of(curve)) is not None and peaks[knee] > min(before, low + heap):
         lowest = _limit(curve, int(np.nanargmin(peaks)))
         yield (

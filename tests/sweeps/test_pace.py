@@ -35,7 +35,7 @@ def test_the_knee_is_on_the_mean_and_names_both_the_limit_and_what_is_copied(mon
     assert pace.knee_of(curve) == 1
     verdict = curve.attrs["verdict"]
     assert "a limit of 2 MiB a pass copies 1 MiB a frame and lowers the mean by 180 MiB" in verdict
-    assert "Those differ by no more than one heap (64 MiB)" in verdict
+    assert "From limit to limit it varies by at most one heap (64 MiB)" in verdict
 
 
 @pytest.mark.parametrize(
