@@ -42,7 +42,8 @@ def quick_actions(subject: Subject) -> list[Action]:
     actions = [] if subject.diff is None else [*_growth(subject.diff, subject.sides)]
     if subject.kind == "capture":
         actions += [*_refused(subject.capture), *_broken_rules(subject.capture)]
-        actions += [*_idle(subject), *_largest(subject)]
+        if subject.capture.attrs.get("made_by") != "defragment":  # which peaks amid its copies
+            actions += [*_idle(subject), *_largest(subject)]
         if subject.capture.sizes["resource"] > _MOST_PRICED:
             text = "With this many resources, pricing the ways to save memory takes a while."
             actions.append(Action(SAVING, "See what can be saved", text, "Advice", {}))

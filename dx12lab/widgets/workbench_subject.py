@@ -150,11 +150,13 @@ class Subject:
 
     def notices(self) -> list[str]:
         """What was simulated, skipped or guessed, and any other warning."""
-        if isinstance(self.data, xr.Dataset):
+        if isinstance(self.data, Texture):
+            own = ["Any view is of a stand-in of this size and format, on a plane."]
+        elif isinstance(self.data, xr.Dataset):
             is_placed = self.kind == "capture" and not self.is_unplaced
             own = remarks(self.capture if is_placed else self.data, "")
         else:
-            own = [notice.text for notice in getattr(self.data, "notices", ())]
+            own = [notice.text for notice in self.data.notices]
         others = [each for each in self.warnings if not each.endswith(tuple(own))]
         return list(dict.fromkeys([*own, *others]))
 
@@ -188,10 +190,9 @@ def _requests_in_words(capture: xr.Dataset) -> str:
 
 def _textures_in_words(data: Scene | Texture) -> str:
     if isinstance(data, Texture):
-        return (
-            f"A {data.width}x{data.height} {data.format} texture with "
-            f"{counted(data.mips, 'mip')}. The views put one of its size and format on a plane."
-        )
+        size = f"{data.width}x{data.height}" + f"x{data.depth}" * (data.depth > 1)
+        slices = f" and {data.array_size} slices" * (data.array_size > 1)
+        return f"A texture of {size} in {data.format}, with {counted(data.mips, 'mip')}{slices}."
     return (
         f"A scene of {counted(len(data.meshes), 'mesh', 'meshes')} and "
         f"{counted(len(data.textures), 'texture')}, seen from {data.cameras.phrase}. "
