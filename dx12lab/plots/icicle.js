@@ -3,6 +3,7 @@
 class IciclePicture {
   static ROW = 38
   static MOST_ROWS = 12
+  static MOST_IN_KEY = 10
   static MEANINGS = {
     idle: "Heap bytes under no resource.",
     padding: "Bytes beyond what the resources asked for. Those beside it are shown without them.",
@@ -16,7 +17,7 @@ class IciclePicture {
     const add = (parent, tag, className) =>
       parent.appendChild(Object.assign(document.createElement(tag), {className}))
     this.root = add(host, "div", "dx12lab-icicle mathjax_ignore tex2jax_ignore")
-    ;[this.trail, this.area, this.detail] = ["trail", "area", "detail"].map((name) => add(this.root, "div", name))
+    ;[this.trail, this.area, this.key, this.detail] = ["trail", "area", "key", "detail"].map((name) => add(this.root, "div", name))
     const partOf = (event) => event.target.closest("button")?.part_
     this.root.addEventListener("click", (event) => this.pick(partOf(event)))
     this.root.addEventListener("keydown", ({key}) => key === "Escape" && this.pick(this.data.parent[this.focus]))
@@ -85,7 +86,8 @@ class IciclePicture {
     const place = (at, left, share, row) => {
       if (at) {
         const box = this.button(at, `part ${role[at]}`, "")
-        const lines = share < 0.012 ? [] : [label[at], this.figure(at)]
+        const name = role[at] === "resource" ? label[at].split(/[/\\](?=.)/).pop() : label[at]
+        const lines = share < 0.03 ? [] : [name, this.figure(at)]
         box.append(...lines.map((textContent) => Object.assign(document.createElement("span"), {textContent})))
         box.ariaLabel = `${label[at]}, ${this.figure(at)}`
         box.style.cssText = `left: ${100 * left}%; width: ${100 * share}%; top: ${row * ROW}px;
@@ -113,8 +115,23 @@ class IciclePicture {
     const steps = this.ancestors(this.focus).map((at) => this.button(at, "step", at ? label[at] : "All memory"))
     steps.at(-1).disabled = true
     this.trail.replaceChildren(...steps)
+    this.drawKey()
     if (hadFocus) boxes[0]?.focus({preventScroll: true})
     this.describe(this.focus)
+  }
+
+  // The next level in words, since a part may be too narrow to label or to tap.
+  drawKey() {
+    const {label, role, colour, isDiff} = this.data
+    const [first, ...rest] = this.children[0]
+    const own = this.children[this.focus || first] ?? []
+    const isApart = (at) => role[at] !== "group" && role[at] !== "resource"
+    const listed = own.filter((at, n) => n < IciclePicture.MOST_IN_KEY || (isApart(at) && role[at] !== "others"))
+    this.key.replaceChildren(...[...listed, ...(this.focus ? [] : rest)].map((at) => {
+      const entry = this.button(at, "entry", `${label[at]} ${this.figure(at).replaceAll(" ", "\u00a0")}`)
+      entry.style.setProperty("--colour", isDiff || isApart(at) ? "#9aa0a6" : colour[at])
+      return entry
+    }))
   }
 
   describe(at) {

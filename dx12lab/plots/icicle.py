@@ -9,7 +9,7 @@ import numpy as np
 from dx12lab._units import format_bytes
 from dx12lab.heaps.icicle.sources import Source
 from dx12lab.heaps.icicle.tree import OTHERS, Part
-from dx12lab.model.rows import Mask, column
+from dx12lab.model.rows import Mask, column, is_list
 from dx12lab.plots import theme
 
 #: Defines `IciclePicture`, after `theme.BYTES_SCRIPT`.
@@ -59,7 +59,7 @@ class IcicleData:
             "focus": paths[nearest],
             "isDiff": source.is_diff,
             "isSearched": found is not None,
-            "answer": "" if source.is_diff else _in_words(parts, by),
+            "answer": "" if source.is_diff else _in_words(parts, by, is_list(source.data)),
             "note": " ".join(filter(None, [*notes, *source.limits(event)])),
         }
 
@@ -88,9 +88,9 @@ def _found(parts: list[Part], is_diff: bool) -> str:
     return f"The search finds {'changes of ' * is_diff}{sizes}, underlined in black."
 
 
-def _in_words(parts: list[Part], by: str) -> str:
+def _in_words(parts: list[Part], by: str, has_no_heaps: bool) -> str:
     """For each segment, its largest group and what belongs to none."""
-    sentences = []
+    sentences, noun = [], "resources" if has_no_heaps else "heaps"
     for at, segment in enumerate(parts):
         if segment.parent == 0:
             own = [part for part in parts if part.parent == at and part.size > 0]
@@ -99,6 +99,8 @@ def _in_words(parts: list[Part], by: str) -> str:
             largest = [part for part in own if part.role == "group"][:is_ranked]
             rest = [part for part in own if part.role in ("idle", "aliased", "rest")]
             told = ", ".join(f"{part.label} {format_bytes(part.size)}" for part in largest + rest)
-            total = f"{segment.label}: {format_bytes(segment.size)}"
-            sentences.append(f"{total}, of which {told}." if told else f"{total}.")
+            total = f"{segment.label}: {format_bytes(segment.size)} of {noun}"
+            sentences.append(f"{total}, including {told}." if told else f"{total}.")
+            if segment.padding:
+                sentences.append(f"At least {format_bytes(segment.padding)} of it is padding.")
     return " ".join(sentences) or "The record shows no memory in use."

@@ -19,6 +19,7 @@ from dx12lab.model.rows import Mask as Rows
 from dx12lab.model.rows import column
 from dx12lab.model.validation import kind_of
 from dx12lab.plots.map_columns import matching_names
+from dx12lab.reports.html.audit_page import audit_payload
 from dx12lab.reports.html.document import Block, Section, document, icicle_block, page_block
 from dx12lab.reports.html.masking import Mask
 from dx12lab.reports.html.page import Marks, Page
@@ -264,10 +265,7 @@ def _history(view: Any, mask: Mask | None) -> Section:
 def _audit(view: Any, mask: Mask | None) -> Section:
     if mask:
         return _copy(view, mask)
-    pictures = {view.texture: view._page.pictures(view.texture)}
-    rest = "This report has pictures only for the texture that it opens on."
-    payload = {"first": view.texture, "pictures": pictures, "withoutPictures": rest}
-    block = Block("audit", payload=view._page.data() | payload)
+    block = Block("audit", payload=audit_payload(view.result, view.texture))
     return Section(verdict=view.verdict, blocks=[block], notes=[view.note])
 
 

@@ -38,6 +38,7 @@ class Part:
     up: int
     down: int
     count: int  # of resources
+    padding: int  # of all that lies under it
     found: int  # what the search found of `up` and `down`; -1 if it found nothing here
     is_selected: bool
     resource: int = -1  # a position
@@ -137,13 +138,15 @@ class Tree:
     def _figures(
         self, pieces: Sequence[Pieces], found: Mask | None, selected: Mask | None
     ) -> dict[str, Integers]:
-        """Those that are 0 everywhere are left out."""
+        """For every node. A figure that does not apply is left out."""
         nodes = [each.node for each in pieces]
         figures = {"up": self.totals(nodes, [each.size.clip(0) for each in pieces])}
         if any(each.size.min(initial=0) < 0 for each in pieces):
             figures["down"] = self.totals(nodes, [(-each.size).clip(0) for each in pieces])
         is_there = (self._nodes[3] >= 0) & (figures["up"] + figures.get("down", 0) > 0)
         figures["count"] = self.totals([np.flatnonzero(is_there)], [1])
+        padding = np.flatnonzero(self._nodes[2] == ROLES.index("padding"))
+        figures["padding"] = self.totals([padding], [figures["up"][padding]])
         for name, mask in (("hits", found), ("selected", selected)):
             if mask is not None:
                 owned = [
@@ -227,6 +230,8 @@ class _Pruning:
 
 
 def _part(parent: int, path: tuple[str, ...], label: str, role: str, sums: dict[str, int]) -> Part:
-    up, down, count = (sums.get(name, 0) for name in ("up", "down", "count"))
+    up, down, count, padding = (sums.get(n, 0) for n in ("up", "down", "count", "padding"))
     found = sums["found"] if sums.get("hits") else -1
-    return Part(parent, path, label, role, up, down, count, found, bool(sums.get("selected")))
+    return Part(
+        parent, path, label, role, up, down, count, padding, found, bool(sums.get("selected"))
+    )

@@ -43,15 +43,21 @@ _LISTED = (
 )
 
 
-def audit_html(audit: xr.Dataset) -> str:
-    page = AuditPage(audit)
-    pictured, pictures = list(page.rows)[:_MOST_PICTURED], {}
+def audit_payload(audit: xr.Dataset, first: int | None = None) -> dict[str, Any]:
+    """What the script draws. `first` is the texture to open on, in place of the usual one."""
+    page, pictures = AuditPage(audit), {}
+    data = page.data() | ({} if first is None else {"first": first})
+    pictured = dict.fromkeys([*list(page.rows)[:_MOST_PICTURED], data["first"]])
     with progress_bar("Drawing textures", len(pictured), "texture") as bar:
         for texture in sorted(pictured, key=lambda each: page.rows[each]["view"]):
             pictures[texture] = page.pictures(texture)
             bar.update(1)
     rest = f"This page has pictures for the {_MOST_PICTURED} textures that it lists first."
-    payload = page.data() | {"pictures": pictures, "withoutPictures": rest}
+    return data | {"pictures": pictures, "withoutPictures": rest}
+
+
+def audit_html(audit: xr.Dataset) -> str:
+    payload = audit_payload(audit)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     return environment.get_template("audit.html").render(
         title=f"Textures of {audit.attrs['scene']}",
