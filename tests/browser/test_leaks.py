@@ -1,24 +1,24 @@
 import pytest
 
 SETUP = """
-import gc, itertools, pathlib, tempfile, ipywidgets
+import gc, pathlib, tempfile, ipywidgets
 from bokeh.model import Model
 from tests.widgets.test_closing import WIDGETS
 
 stage, folder = ipywidgets.VBox(), pathlib.Path(tempfile.mkdtemp(dir="."))
-makers = itertools.cycle(WIDGETS.values())
+gc.freeze()  # what earlier tests left would take seconds to count
 
-def replace():
+def replace(name):
     for old in stage.children:
         stage.children = []
         old.close()
-    stage.children = [next(makers)(folder)]
+    stage.children = [WIDGETS[name](folder)]
 
 def alive():
     gc.collect()
     return sum(isinstance(each, Model | ipywidgets.Widget) for each in gc.get_objects())
 
-replace()
+replace("HeapMap")
 stage
 """
 DOCUMENTS = (
@@ -31,10 +31,10 @@ def test_a_hundred_widgets_leave_nothing_in_python_or_the_browser(lab):
     lab.show(SETUP)
     tools = lab.context.new_cdp_session(lab.page)
 
-    def open_each_widget():
-        for _ in range(lab.python("len(WIDGETS)")):
+    def open_each(names):
+        for name in [*names, "HeapMap"]:
             lab.js("[...plots(), ...audits()].forEach((host) => (host.dataset.old = true))")
-            lab.python(run="replace()")
+            lab.python(run=f"replace({name!r})")
             lab.wait("[...plots(), ...audits()].every((host) => !host.dataset.old)")
             lab.wait_for_plots()
 
@@ -44,9 +44,9 @@ def test_a_hundred_widgets_leave_nothing_in_python_or_the_browser(lab):
             tools.send("HeapProfiler.collectGarbage")
         return tools.send("Memory.getDOMCounters")["nodes"]
 
-    open_each_widget()  # whatever is made once and for all
+    kinds = lab.python("list(WIDGETS)")
+    open_each(kinds)  # whatever is made once and for all
     objects, elements = lab.python("alive()"), nodes()
-    for _ in range(-(-100 // lab.python("len(WIDGETS)"))):
-        open_each_widget()
+    open_each((2 * kinds + 100 * ["HeapMap"])[:100])  # every kind twice, then a quick one
     assert (lab.python("alive()"), lab.js(DOCUMENTS)) == (objects, 1)
-    assert nodes() - elements < 100  # less than one a widget, each of which has hundreds
+    assert nodes() - elements < 30  # where each widget has hundreds
