@@ -1,7 +1,7 @@
 """Feeding the frames of a Feedback to the kernel: in blocks, or one by one with guesses."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -95,16 +95,16 @@ def _each_frame(feedback: xr.Dataset, doing: str) -> Iterator[Report]:
 def _played(state: State, report: Report, guesses: Integers = NO_TILES) -> State:
     from dx12lab.streaming.policy import play
 
-    frames, maps, reported, guesses = map(_read_only, (*report, guesses))
+    frames, maps, reported = map(_read_only, report)
     done = 0
     while True:
-        done += play(state, frames[done:], maps[done:], reported[done:], guesses)
+        done += play(state, frames[done:], maps[done:], reported[done:], _read_only(guesses))
         if done == len(frames):
             return state
         state = with_more_rows(state, len(guesses))
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
+def _read_only(array: Any) -> np.ndarray:
     """Contiguous and read-only whatever the source, or numba would compile for each kind."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

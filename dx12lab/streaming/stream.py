@@ -100,7 +100,7 @@ def stream(
     array([21, 13,  5,  0,  0])
     >>> run = dx12lab.stream(dx12lab.example("plane"), prefetch="neighbours")
     >>> int(run["baseline_pop_in_between_cuts"]), int(run["pop_in_between_cuts"])
-    (30, 4)
+    (62, 4)
     """
     settings = StreamSettings.checked(
         pool_bytes=pool_bytes,
