@@ -95,7 +95,9 @@ def icicle_block(
     """With a picture for each grouping. `marks` are as for `IcicleData.picture`."""
     pictures = icicle.IcicleData(source)
     payload = {
-        each: pictures.picture(each, event, focus=focus * (each == by), most=_MOST_PARTS, **marks)
+        each: pictures.picture(
+            each, event, focus=focus if each == by else (), most=_MOST_PARTS, **marks
+        )
         for each in source.choices
     }
     is_history = source.data.sizes.get("event", 1) > 1
