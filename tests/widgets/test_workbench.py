@@ -85,6 +85,7 @@ def test_a_hidden_tab_is_kept_and_catches_up_only_when_it_is_opened(opened):
     assert "Selected: UI/font, 2 MiB" in said(bench)
 
 
+@pytest.mark.slow
 def test_every_tab_keeps_the_moment_and_has_every_notice(opened):
     notices = [Notice(f"Doubt {number}.", "skipped", "memory") for number in range(4)]
     bench = opened(levels().assign_attrs(notice_attrs(notices)), at=1)
@@ -158,6 +159,7 @@ def test_a_second_file_shares_the_selection_and_a_bad_one_changes_nothing(opened
     assert "Rock -4 MiB" in bench.view.verdict
 
 
+@pytest.mark.slow
 def test_a_report_is_the_workbench_as_it_stands(opened, tmp_path):
     bench, path = opened(levels(), tab="Heap map"), tmp_path / "report.html"
     bench.tab, bench.event = "Breakdown", -1  # the map is hidden, and has not followed
@@ -195,7 +197,9 @@ def test_tables_keep_names_as_text_and_spell_sizes(opened):
 
 
 def test_feedback_views_share_the_frame_and_the_texture(opened):
-    bench = opened(example("plane").isel(frame=slice(20, 30)))
+    maps_alone = example("plane").isel(frame=slice(20, 30))
+    del maps_alone.attrs["scene"]
+    bench = opened(maps_alone)
     assert bench.view.frame == bench.frame == 25  # which the answer names
     bench.view.frame, bench.tab = 27, "Streaming"
     assert (bench.view.frame, bench.view.texture) == (27, 0)
