@@ -163,7 +163,7 @@ const BLOCKS = {
       listing.refill(state.selected)
       showStack()
     })
-    const now = data.curves && (await embed(data.curves, byId("curves"))).document.get_model_by_name("curves_now")
+    const now = data.curves && (await embed(data.curves, byId("curves"), "auto")).document.get_model_by_name("curves_now")
     const slider = byId("step")
     let player = null
 
@@ -212,9 +212,9 @@ const BLOCKS = {
 
   // It holds only what was in view, so it must not be moved.
   async plot(byId, item) {
-    await embed(item, byId("plot"), "auto")
+    const bare = (_, each) => (each?.attributes?.toolbar && (each.attributes.toolbar_location = null), each)
+    await embed(JSON.parse(JSON.stringify(item), bare), byId("plot"), "auto")
     for (const model of byId("plot").bokeh.doc.all_models) {
-      if (model.x_range && model.toolbar) model.toolbar_location = null
       if (/^(Pan|WheelZoom|BoxZoom|WheelPan)Tool$/.test(model.type)) model.active = false
       if (model.type === "DataTable") model.sortable = false
     }
