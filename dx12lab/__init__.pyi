@@ -54,6 +54,6 @@ from .widgets.play_view import PlayView as PlayView
 from .widgets.streaming_explorer import StreamingExplorer as StreamingExplorer
 from .widgets.sweep_view import SweepView as SweepView
 from .widgets.trend_view import TrendView as TrendView
-from .widgets.workbench import Workbench as Workbench
+from .widgets.workbench.workbench import Workbench as Workbench
 
 __version__: str

@@ -14,8 +14,8 @@ import dx12lab
 from dx12lab.examples import manifest
 from dx12lab.widgets.base import View, close_all
 from dx12lab.widgets.controls import flow
-from dx12lab.widgets.workbench import Workbench
-from dx12lab.widgets.workbench_parts import Browser, Upload
+from dx12lab.widgets.workbench.parts import Browser, Upload
+from dx12lab.widgets.workbench.workbench import Workbench
 
 _WELCOME = (
     "Upload a D3D12MA or VMA dump, a log that holds one, an event log, an Unreal memreport, a CSV "

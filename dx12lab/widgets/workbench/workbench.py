@@ -20,10 +20,10 @@ from dx12lab.model.rows import column, positions
 from dx12lab.widgets.base import View, close_all, with_parts
 from dx12lab.widgets.controls import NOTE, Ids, Paragraph, flow, set_visible
 from dx12lab.widgets.reporting import report_of
-from dx12lab.widgets.workbench_actions import Action
-from dx12lab.widgets.workbench_parts import Actions, Browser, Tabs, Upload, embolden
-from dx12lab.widgets.workbench_subject import Subject
-from dx12lab.widgets.workbench_tabs import OF_CAPTURES, OF_TILES, Tab, first_tab, tabs_for
+from dx12lab.widgets.workbench.actions import Action
+from dx12lab.widgets.workbench.parts import Actions, Browser, Tabs, Upload, embolden
+from dx12lab.widgets.workbench.subject import Subject
+from dx12lab.widgets.workbench.tabs import OF_CAPTURES, OF_TILES, Tab, first_tab, tabs_for
 
 _LACKING = "max-width: 46em; padding: 16px 0 32px"
 

@@ -9,8 +9,8 @@ from dx12lab._errors import InputError
 from dx12lab.defrag.play_clock import require_play
 from dx12lab.heaps.unplaced import NO_MAP, NO_PLACES
 from dx12lab.model.rows import column, is_list, is_recorded
-from dx12lab.widgets.workbench_subject import Subject
-from dx12lab.widgets.workbench_tables import TablesView
+from dx12lab.widgets.workbench.subject import Subject
+from dx12lab.widgets.workbench.tables import TablesView
 
 OF_CAPTURES = ("event", "search", "selection")
 OF_TILES = ("frame", "texture")

@@ -13,9 +13,10 @@ from dx12lab.io.folder import natural_order
 from dx12lab.widgets.bridge import Scripted, script
 from dx12lab.widgets.controls import NOTE, Paragraph, set_visible
 from dx12lab.widgets.waiting import Waiting
-from dx12lab.widgets.workbench_actions import FAULT, LOOK, Action, quick_actions, searches
-from dx12lab.widgets.workbench_subject import Subject
+from dx12lab.widgets.workbench.actions import FAULT, LOOK, Action, quick_actions, searches
+from dx12lab.widgets.workbench.subject import Subject
 
+_HERE = Path(__file__).parent
 _MOST_ACTIONS = 4
 _MOST_TABS = 12
 _UNBROKEN = re.compile(r" (?=[KMG]iB|›)")
@@ -137,8 +138,8 @@ def embolden(verdict: Paragraph) -> None:
 class Browser(Scripted):
     """Takes no room. It calls `shown` whenever it appears on a page, and brings the styles."""
 
-    _esm = script("release.js") + script("workbench.js")
-    _css = script("workbench.css") + Tabs.CSS
+    _esm = script("release.js") + (_HERE / "workbench.js").read_text(encoding="utf-8")
+    _css = (_HERE / "workbench.css").read_text(encoding="utf-8") + Tabs.CSS
 
     def __init__(self, shown: Callable[[Any], None]) -> None:
         super().__init__(layout={"display": "none"})

@@ -16,7 +16,7 @@ from dx12lab.heaps.names import UNNAMED
 from dx12lab.heaps.snapshot import find_event
 from dx12lab.heaps.unplaced import unplaced_requests
 from dx12lab.model.rows import column, is_list, is_recorded, records
-from dx12lab.widgets.workbench_subject import Subject
+from dx12lab.widgets.workbench.subject import Subject
 
 FAULT, GROWTH, SAVING, LOOK = range(4)
 _LEAST_SHARE = 0.01  # of video memory; a smaller saving is nobody's next action
