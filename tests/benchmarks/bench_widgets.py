@@ -127,5 +127,5 @@ def run():
     baseline, *steps, zoom = map(statistics.median, zip(*rounds, strict=True))
     beside = "s", baseline, "the bridge with 1,000 rectangles"
     for (code, trait), step in zip(SLIDERS.items(), steps, strict=True):
-        yield Result(f"A step of `{code.partition('(')[0]}.{trait}`", step, *beside, 4, 2)
-    yield Result("Zooming a map of a million allocations", zoom, *beside, 5, 2)
+        yield Result(f"A step of `{code.partition('(')[0]}.{trait}`", step, *beside, 2.5, 1.5)
+    yield Result("Zooming a map of a million allocations", zoom, *beside, 2.5, 1.5)
