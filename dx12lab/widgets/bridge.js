@@ -25,6 +25,19 @@ function loadRuntime(version, gzipped) {
   return runtimes.get(version)
 }
 
+// A table would fit its columns again after each change of its rows, which takes as long as drawing
+// them. Only a scroll bar that comes or goes calls for that.
+function fitColumnsSparingly(table) {
+  const fit = table.updateLayout.bind(table)
+  let hadScrollBar
+  table.updateLayout = (isReady, hasNewRows) => {
+    const {height, row_height} = table.model
+    const hasScrollBar = (table.data.getLength() + 1) * row_height > height
+    if (!hasNewRows || hasScrollBar !== hadScrollBar) fit(isReady, hasNewRows)
+    hadScrollBar = hasScrollBar
+  }
+}
+
 class BridgeView {
   constructor(model, el) {
     this.model = model
@@ -124,6 +137,7 @@ class BridgeView {
     if (isLive) this.doc.on_change((event) => this.queue(event))
     const {add_document_standalone} = Bokeh.require("embed/standalone")
     this.views = await add_document_standalone(this.doc, this.host)
+    for (const view of this.views.all_views()) if (view.updateLayout) fitColumnsSparingly(view)
     this.host.style.minHeight = ""
     this.host.bokeh = {doc: this.doc, views: this.views}
   }

@@ -36,10 +36,12 @@ Rectangles()
 # The widget, and the trait whose slider is stepped.
 SLIDERS = {
     "HeapMap(example('level_loads'), at=1400)": "event",  # while a level loads
-    "Icicle(example('level_loads'))": "event",
+    "Icicle(example('level_loads'), at=1400)": "event",
     "HistoryView(example('level_loads'))": "event",
     "AliasingView(frames_of_aliasing())": "frame",
     "DefragStepper(example('dump'), max_moves_per_pass=8)": "step",
+    "Workbench(example('level_loads'), at=1400, tab='Heap map')": "event",
+    "PlayView(example('open_world'), max_bytes_per_pass='1 MiB')": "max-bytes-per-pass",
     "LodExplorer(tilt=30)": "tilt",
     "FeedbackExplorer()": "frame",
     "StreamingExplorer(example('town'), pool_bytes='32 MiB', frame=20)": "frame",
@@ -55,18 +57,19 @@ def frames_of_aliasing():
     uses = [line for line in lines[1:] if b'"placed"' not in line and b'"heap"' not in line]
     return load(io.BytesIO(b"".join(lines + uses * 30)))
 """
-# Each plot notes when it has repainted after a change from the kernel, and each picture when it
-# has loaded. The figure is the last of those times, once the page has been still for a while. A
+# Each plot notes when it has repainted after a change from the kernel, each picture when it has
+# loaded, and each table or icicle when it has been drawn. The figure is the last of those times, once the page has been still for a while. A
 # step that changes no picture does not count.
 MEASURE = """async (act) => {
   const start = performance.now()
   let painted = null
   const stop = new AbortController()
   const slots = plots().flatMap((host) => {
-    const patches = host.dataset.patches
     return [...host.bokeh.views.all_views()].filter((each) => each.repainted).map((plot) => {
+      let patches = host.dataset.patches
       const slot = () => {
-        if (host.dataset.patches === patches) return
+        if (host.dataset.patches === patches) return // as when Bokeh paints again after a zoom
+        patches = host.dataset.patches
         plot.canvas_view.primary.ctx.getImageData(0, 0, 1, 1)
         painted = performance.now()
       }
@@ -76,16 +79,18 @@ MEASURE = """async (act) => {
   })
   const loaded = () => (painted = performance.now())
   document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
-  const icicles = new MutationObserver(() => requestAnimationFrame(() => setTimeout(loaded)))
-  for (const area of document.querySelectorAll(".dx12lab-icicle .area")) {
-    icicles.observe(area, {childList: true})
+  const rows = new MutationObserver(() => requestAnimationFrame(() => setTimeout(loaded)))
+  const tables = plots().flatMap((host) => [...host.bokeh.views.all_views()])
+    .filter((each) => each.updateLayout).map((table) => table.grid.getCanvasNode())
+  for (const area of [...tables, ...document.querySelectorAll(".dx12lab-icicle .area")]) {
+    rows.observe(area, {childList: true})
   }
   new Function(act)()
   while (performance.now() < (painted === null ? start + 3000 : painted + 400)) {
     await new Promise((resume) => setTimeout(resume, 20))
   }
   stop.abort()
-  icicles.disconnect()
+  rows.disconnect()
   slots.forEach((disconnect) => disconnect())
   return painted && (painted - start) / 1000
 }"""
