@@ -2,11 +2,14 @@
 
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
 _PACKAGE = str(Path(__file__).parent)
+_KEPT: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 class InputError(ValueError):
@@ -47,11 +50,24 @@ def located(error: InputError, source: str, place: str = "") -> InputError:
 
 def warn(message: str) -> None:
     """Issue an `InputWarning` that points at the user's call, not at this package."""
+    if (kept := _KEPT.get()) is not None:
+        kept.append(message)
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, InputWarning, stacklevel=level)
+
+
+@contextmanager
+def warnings_into(kept: list[str]) -> Iterator[None]:
+    """For this thread alone. Two threads in `catch_warnings` can silence a process for good."""
+    token = _KEPT.set(kept)
+    try:
+        yield
+    finally:
+        _KEPT.reset(token)
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import traitlets
 import xarray as xr
 
+from dx12lab._errors import InputError
 from dx12lab._units import GIB, MIB, Size, counted, format_bytes
 from dx12lab.advice.advise import advice_of, checked_kinds, copy_of
 from dx12lab.advice.pricing import KINDS, Pricer
@@ -15,6 +16,7 @@ from dx12lab.heaps.names import UNNAMED
 from dx12lab.model.arguments import check_size, optional
 from dx12lab.model.notices import remarks
 from dx12lab.model.rows import Integers, column, records
+from dx12lab.model.validation import kind_of
 from dx12lab.plots.advice import Waterfall
 from dx12lab.plots.data_table import Column, Shortlist, cut_short
 from dx12lab.plots.map_columns import matching_names
@@ -22,6 +24,7 @@ from dx12lab.reports.advice_text import action_sentences, unpriced_sentences
 from dx12lab.widgets.base import View
 from dx12lab.widgets.controls import Ids, Paragraph, set_visible, styled
 
+_FINISHED = "A finished result of advise cannot be priced again"
 _COLUMNS = (
     Column("name", "Resource", width=400),
     Column("size", "Now", "bytes"),
@@ -36,7 +39,7 @@ class AdviceView(View):
     resources that it touches.
 
     Args:
-        capture: Any Capture.
+        capture: Any Capture. Or a result of `advise`, alone, which cannot be priced again.
         budget, keep, kinds: As for `advise`.
 
     Traits: `budget` (None is the recorded one), `off`, a list of the kinds that are switched off,
@@ -67,9 +70,15 @@ class AdviceView(View):
         kinds: str | Iterable[str] | None = None,
     ) -> None:
         budget, self._kinds = optional(check_size, "budget", budget), checked_kinds(kinds)
-        self._pricer = Pricer(copy_of(capture, keep))
-        self._pricing = self._pricer.price(self._kinds)
-        self._labels = [step.kind for step in self._pricing.steps]
+        self._is_finished = kind_of(capture) == "advice"
+        if not self._is_finished:
+            self._pricer = Pricer(copy_of(capture, keep))
+            self._pricing = self._pricer.price(self._kinds)
+        elif any(each is not None for each in (budget, keep, kinds)):
+            raise InputError(_FINISHED, remedy="Give the Capture.")
+        self.result = capture if self._is_finished else advice_of(self._pricing, budget)
+        priced = [r for r in records(self.result, "action") if r["accuracy"] != "unpriced"]
+        self._labels = [row["kind"] for row in priced]
         self._plot, self._table = (
             Waterfall(),
             Shortlist("advice_resources", _COLUMNS, self._changes),
@@ -77,21 +86,25 @@ class AdviceView(View):
         self.figure, self._caption = self._plot.figure, Paragraph("font-weight: 600")
         self._rows = {kind: self._row(kind) for kind in self._kinds}
         self._list = ipywidgets.GridBox(list(self._rows.values()))
-        largest = np.argsort(np.diff(self._pricing.peaks), kind="stable")
-        super().__init__(budget=budget, action=next((self._labels[at] for at in largest), ""))
+        largest = max(priced, key=lambda row: row["saved_bytes"], default={"kind": ""})
+        super().__init__(budget=budget, action=largest["kind"])
 
     @traitlets.validate("budget")
     def _as_bytes(self, proposal: Any) -> int | None:
         return optional(check_size, "budget", proposal.value)
 
     def _row(self, kind: str) -> Any:
-        switch = ipywidgets.Checkbox(True, description=kind, indent=False)
+        switch = ipywidgets.Checkbox(
+            True, description=kind, indent=False, disabled=self._is_finished
+        )
         switch.layout.flex = "none"
         return ipywidgets.HBox(
             [styled(switch, f"use_{kind}", "120px"), Paragraph()], layout={"align_items": "center"}
         )
 
     def _controls(self) -> list[list[Any]]:
+        if self._is_finished:
+            return [[self._search_box()]]
         memory = self._pricing.memory
         today = int(memory.total.max())
         step = int(np.clip(1 << max(today.bit_length() - 6, 0), MIB, GIB))
@@ -115,6 +128,8 @@ class AdviceView(View):
             row.children[0].observe(self._guarded(self._switched), "value")
 
     def _price(self) -> None:
+        if self._is_finished:
+            return
         with self._working("Pricing the other actions"):
             self._pricing = self._pricer.price(set(self._kinds) - set(self.off))
         labels = [step.kind for step in self._pricing.steps]
@@ -124,7 +139,11 @@ class AdviceView(View):
         self._labels = labels
 
     def _show(self) -> None:
-        self.result = result = advice_of(self._pricing, self.budget)
+        if not self._is_finished:
+            self.result = advice_of(self._pricing, self.budget)
+        elif self.off or self.budget is not None:
+            raise InputError(_FINISHED, remedy="Give the Capture.")
+        result = self.result
         actions = {row["kind"]: row for row in records(result, "action")}
         for kind, row in self._rows.items():
             switch, words = row.children

@@ -15,6 +15,7 @@ from dx12lab.heaps.names import resource_labels
 from dx12lab.model.checking import checked_capture
 from dx12lab.model.notices import remarks
 from dx12lab.model.rows import Integers, Mask, positions, sum_by, take
+from dx12lab.model.validation import kind_of
 from dx12lab.plots.aliasing import AliasingPlot
 from dx12lab.plots.data_table import MOST_ROWS, Column, Shortlist, cut_short
 from dx12lab.plots.map_columns import matching_names
@@ -35,7 +36,8 @@ class AliasingView(View):
     Click a hazard, on the plot or in the table, to see both of its resources.
 
     Args:
-        capture: A Capture. Barriers and uses come from an event log or a Recorder.
+        capture: A Capture. Barriers and uses come from an event log or a Recorder. Or a result
+            of `aliasing`, which keeps its own model.
         model: "both", "simple" or "advanced", as for `aliasing`.
 
     Traits: `model`; `heap`, an id; `frame`; `event`, a moment in that frame; `hazard`, an id in
@@ -58,8 +60,10 @@ class AliasingView(View):
     selection = Ids()
 
     def __init__(self, capture: xr.Dataset, *, model: str = "both") -> None:
-        self._capture = capture = checked_capture(capture)
-        self.result = result = aliasing(capture, model=model)
+        self._is_finished = kind_of(capture) == "aliasing"
+        # A result has the clocks and markers, which is all else that is read of a Capture.
+        self._capture = capture = capture if self._is_finished else checked_capture(capture)
+        self.result = result = capture if self._is_finished else aliasing(capture, model=model)
         frames = capture.get("event_frame", xr.zeros_like(capture["event"])).values
         self._frames = np.maximum.accumulate(frames).clip(0)
         self._has_frames = bool(result.sizes["access"] and self._frames[-1] > self._frames[0])
@@ -70,15 +74,14 @@ class AliasingView(View):
         self._heaps = self._heap_options()
         first = np.concatenate([result["hazard_event"].values, result["access_event"].values, [0]])
         moment = {"event": first[0], "frame": self._frames[first[0]]}
-        super().__init__(model=model, heap=self._heaps[0][1], **moment)
+        super().__init__(model=result.attrs["model"], heap=self._heaps[0][1], **moment)
 
     def _controls(self) -> list[list[Any]]:
         self._heap_control = self._dropdown("heap", "Heap", self._heaps, "420px")
         player = self._player("frame", "Frame", *self._frames[[0, -1]]) if self._has_frames else []
-        return [
-            [self._search_box(), self._dropdown("model", "Model", MODELS), self._heap_control],
-            player,
-        ]
+        model = self._dropdown("model", "Model", MODELS)
+        model.disabled = self._is_finished
+        return [[self._search_box(), model, self._heap_control], player]
 
     def _show(self) -> None:
         self._list_hazards()
@@ -104,6 +107,10 @@ class AliasingView(View):
         )
 
     def _judge(self) -> None:
+        if self._is_finished:
+            if self.model != self.result.attrs["model"]:
+                raise InputError("A finished result has one model", remedy="Give the Capture.")
+            return
         self.hazard = -1
         with self._working("Looking for hazards"):
             self.result = aliasing(self._capture, model=self.model)

@@ -2,6 +2,8 @@ import io
 import re
 import subprocess
 import sys
+import threading
+import warnings
 
 import pytest
 import xarray as xr
@@ -116,11 +118,70 @@ def test_a_hazard_and_a_saving_lead_to_their_tabs(opened):
     assert (bench.tab, bench.view.action) == ("Advice", "defragment")
 
 
-def test_an_analysis_that_fails_is_no_all_clear(opened, monkeypatch):
+def test_an_analysis_that_fails_is_no_all_clear(opened, monkeypatch, tmp_path):
     monkeypatch.setattr(dx12lab, "lifetimes", lambda *_, **__: 1 / 0)
     bench = opened(levels())
-    assert not any(each.startswith("Stop a leak") for each in bench.actions)
-    assert "Looking for leaks failed" in said(bench)
+    assert bench.actions[0] == "Looking for leaks failed. division by zero"
+    bench.save_report(path := tmp_path / "report.html")
+    assert "Looking for leaks failed" in path.read_text(encoding="utf-8")
+
+
+def test_it_is_used_and_closed_while_its_thread_is_busy(opened, monkeypatch):
+    inside, go = threading.Event(), threading.Event()
+
+    def compiling(*_, **__):
+        inside.wait()
+        with warnings.catch_warnings():  # as numba does, here for longer than a tab takes
+            go.set()
+            closed.wait()
+        raise InputError("Too late")
+
+    def building(*data, **options):
+        inside.set()
+        go.wait()
+        return heap_map(*data, **options)
+
+    closed, heap_map, filters = threading.Event(), dx12lab.HeapMap, warnings.filters
+    monkeypatch.setattr(dx12lab, "lifetimes", compiling)
+    monkeypatch.setattr(dx12lab, "HeapMap", building)
+    bench = opened(levels())
+    bench._shown()
+    bench.tab = "Heap map"
+    assert "21 MiB" in bench.view.verdict
+    bench.close()
+    closed.set()
+    bench._actions.wait()
+    assert warnings.filters is filters
+
+
+def test_cards_are_about_video_memory_and_claim_no_more_than_the_file(opened):
+    rows = "heap,offset,size,name,heap_size,heap_type\na,0,256,tiny,64 MiB,DEFAULT\n"
+    rows += "b,0,1 MiB,staging,256 MiB,UPLOAD\n"
+    cut = notice_attrs([Notice("It is cut short.", "cut", "memory")])
+    whole = dx12lab.load(io.BytesIO(rows.encode()))
+    *_, idle, largest = opened(whole.assign_attrs(cut), search="staging").actions
+    assert "Video memory: resources fill 256 B of 64 MiB of heaps. The record is incomplete" in idle
+    assert largest.endswith("Video memory: tiny takes 256 B. The record is incomplete.")
+    earlier = dx12lab.load(dump(("Rock/a", 8))).assign_attrs(cut)
+    bench = opened(dump(("Rock/a", 12)), before=earlier, search="nothing like it")
+    assert click(bench, "See what grew").endswith("by 4 MiB. The record is incomplete.")
+    assert bench.view.note.startswith("1 change")
+
+
+def test_what_a_list_leaves_out_is_not_said_to_grow(opened, shared):
+    old, new = (shared / f"samples/unreal/ue{n}.memreport" for n in (544, 561))
+    bench = opened(new, before=old)
+    assert "(unlisted) +" in bench.view.verdict
+    assert not any("unlisted" in each for each in bench.actions)
+
+
+def test_a_report_is_refused_only_while_a_view_has_an_error(opened):
+    bench = opened(dump(("Rock/a", 8)), tab="Defragmentation")
+    bench.view.max_bytes_per_pass = "lots"
+    next(w for w in with_parts([bench]) if getattr(w, "description", "") == "Save a report").click()
+    assert "cannot be reported" in bench.error
+    bench.view.max_bytes_per_pass = "32 MiB"
+    assert bench.error == ""
 
 
 def test_a_tab_that_does_not_fit_says_what_to_record(opened):
@@ -152,6 +213,9 @@ def test_a_second_file_shares_the_selection_and_a_bad_one_changes_nothing(opened
     assert names[bench.view.selection].tolist() == ["Rock/a"]
     bench.view.selection = gone = names.index[names == "Gone/a"].tolist()
     assert (bench.selection, bench.view.selection) == ([], gone)
+    bench.tab = "Growth"
+    assert bench.view.selection == gone
+    bench.tab = "Diff"
     with pytest.raises(InputError):
         bench.compare(after=io.BytesIO(b"nonsense"))
     assert "Rock +4 MiB" in bench.view.verdict
@@ -175,7 +239,6 @@ def test_a_report_is_the_workbench_as_it_stands(opened, tmp_path):
     "analysis",
     [
         dx12lab.summary,
-        dx12lab.advise,
         dx12lab.defragment,
         lambda capture: dx12lab.diff(dx12lab.snapshot(capture, 1), capture),
         lambda capture: dx12lab.trend([dx12lab.snapshot(capture, 1), capture]),
@@ -185,6 +248,18 @@ def test_a_result_opens_on_its_own_verdict(opened, analysis):
     result = analysis(levels())
     bench = opened(result)
     assert (bench.verdict, bench.view.error) == (result.attrs["verdict"], "")
+
+
+def test_finished_advice_and_aliasing_have_their_views(opened):
+    bench = opened(result := dx12lab.advise(example("fragmented")))
+    click(bench, "Save 256 MiB")
+    assert (bench.view.action, bench.view.verdict) == ("defragment", result.attrs["verdict"])
+    bench.view.off = ["defragment"]
+    assert "cannot be priced again" in bench.view.error
+    bench = opened(dx12lab.aliasing(example("deferred_frame"), model="simple"))
+    click(bench, "Fix")
+    assert (bench.view.model, len(bench.selection)) == ("simple", 2)
+    assert "of 'Composite': 'occlusion' is read after 'bloom'" in said(bench)
 
 
 def test_tables_keep_names_as_text_and_spell_sizes(opened):

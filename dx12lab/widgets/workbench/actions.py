@@ -9,13 +9,17 @@ import xarray as xr
 
 import dx12lab
 from dx12lab._units import counted, format_bytes
+from dx12lab.heaps.comparisons import moment_words
+from dx12lab.heaps.diff.result import compared
 from dx12lab.heaps.findings import broken_rules
-from dx12lab.heaps.groups import segment_title
+from dx12lab.heaps.groups import segment_columns, segment_title, segments_in_order
+from dx12lab.heaps.lists import RESERVED, UNLISTED, holdings
 from dx12lab.heaps.moments import describe_event
 from dx12lab.heaps.names import UNNAMED
 from dx12lab.heaps.snapshot import find_event
 from dx12lab.heaps.unplaced import unplaced_requests
-from dx12lab.model.rows import column, is_list, is_recorded, records
+from dx12lab.model.notices import hiding
+from dx12lab.model.rows import column, is_list, is_recorded, positions, records
 from dx12lab.widgets.workbench.subject import Subject
 
 FAULT, GROWTH, SAVING, LOOK = range(4)
@@ -37,6 +41,14 @@ class Action(NamedTuple):
     settings: dict[str, Any]
 
 
+class Search(NamedTuple):
+    """An analysis that may take long, and the tab that shows its result."""
+
+    doing: str
+    tab: str
+    find: Callable[[], Iterator[Action]]
+
+
 def quick_actions(subject: Subject) -> list[Action]:
     """Those that compile nothing."""
     actions = [] if subject.diff is None else [*_growth(subject.diff, subject.sides)]
@@ -48,10 +60,9 @@ def quick_actions(subject: Subject) -> list[Action]:
             text = "With this many resources, pricing the ways to save memory takes a while."
             actions.append(Action(SAVING, "See what can be saved", text, "Advice", {}))
     elif subject.kind == "advice":
-        actions += [
-            each._replace(tab="Tables", settings={"table": "change"})
-            for each in _savings(subject.data)
-        ]
+        actions += _savings(subject.data)
+    elif subject.kind == "aliasing":
+        actions += _hazards(subject.data)
     elif subject.kind == "trend" and subject.data.sizes["rise"]:
         rise = records(subject.data, "rise")[0]
         growth = format_bytes(rise["growth"], signed=True)
@@ -64,25 +75,27 @@ def quick_actions(subject: Subject) -> list[Action]:
     return actions
 
 
-def searches(subject: Subject, tabs: list[str]) -> dict[str, Callable[[], Iterator[Action]]]:
-    """The analyses that may take long, by what they do, for the `tabs` that fit."""
+def searches(subject: Subject, tabs: list[str]) -> list[Search]:
+    """For the `tabs` that fit."""
     if subject.kind == "scene":
-        return {"Auditing the textures": partial(_oversized, subject)}
-    if subject.kind != "capture":
-        return {}
-    capture = subject.capture
-    found: dict[str, Callable[[], Iterator[Action]]] = {}
+        return [Search("Auditing the textures", "Textures", partial(_oversized, subject))]
     # A simulation's own moves and overlaps are no faults of the program.
-    is_made = capture.attrs.get("made_by") in ("defragment", "pack")
-    if "History" in tabs and not is_made:
-        found["Looking for leaks"] = partial(_leaks, subject)
-    if "Aliasing" in tabs and not is_made:
-        found["Checking the aliasing"] = partial(_hazards, capture)
-    if 0 < capture.sizes["resource"] <= _MOST_PRICED and not is_made:
-        found["Pricing ways to save memory"] = lambda: _savings(
-            dx12lab.advise(capture, budget=subject.budget)
-        )
-    return found
+    if subject.kind != "capture" or subject.capture.attrs.get("made_by") in ("defragment", "pack"):
+        return []
+    capture = subject.capture
+    found = [
+        Search("Looking for leaks", "History", partial(_leaks, subject)),
+        Search("Checking the aliasing", "Aliasing", lambda: _hazards(dx12lab.aliasing(capture))),
+    ]
+    if 0 < capture.sizes["resource"] <= _MOST_PRICED:
+        advise = partial(dx12lab.advise, capture, budget=subject.budget)
+        found.append(Search("Pricing ways to save memory", "Advice", lambda: _savings(advise())))
+    return [each for each in found if each.tab in tabs]
+
+
+def _doubted(text: str, data: xr.Dataset) -> str:
+    """A card is pasted without the answer, and that says nothing of a second file."""
+    return text + " The record is incomplete." * bool(hiding(data))
 
 
 def _refused(capture: xr.Dataset) -> Iterator[Action]:
@@ -107,14 +120,14 @@ def _broken_rules(capture: xr.Dataset) -> Iterator[Action]:
     if count := len(broken["id"]):
         text = f"At {describe_event(capture, broken['event'][0])}: {broken['message'][0]}"
         title = f"Fix {counted(count, 'broken rule')}"
-        yield Action(FAULT, title, text, "Tables", {"table": "finding", "search": ""})
+        yield Action(FAULT, title, text, "Tables", {"table": "finding"})
 
 
-def _hazards(capture: xr.Dataset) -> Iterator[Action]:
-    result = dx12lab.aliasing(capture)
+def _hazards(result: xr.Dataset) -> Iterator[Action]:
     if count := result.sizes["hazard"]:
         title, text = counted(count, "aliasing hazard"), column(result, "hazard_message")[0]
-        yield Action(FAULT, f"Fix {title}", text, "Aliasing", {"hazard": 0})
+        settings = {"model": result.attrs["model"], "hazard": 0}
+        yield Action(FAULT, f"Fix {title}", text, "Aliasing", settings)
 
 
 def _leaks(subject: Subject) -> Iterator[Action]:
@@ -140,43 +153,64 @@ def _savings(advice: xr.Dataset) -> Iterator[Action]:
         title += "" if row["lossless"] else " at a cost in quality"
         above = rows.index(row)
         text = row["advice"] + f" Priced after {counted(above, 'other action')}." * (above > 0)
-        yield Action(SAVING, title, text, "Advice", {"action": row["kind"]})
+        yield Action(SAVING, title, _doubted(text, advice), "Advice", {"action": row["kind"]})
 
 
 def _growth(diff: xr.Dataset, sides: tuple[str, ...]) -> Iterator[Action]:
-    if diff.sizes["owner"] and (growth := column(diff, "owner_growth")).max() > 0:
-        name = column(diff, "owner_name")[growth.argmax()]
-        when = "from the first dump to the last" if len(sides) == 2 else "between the two files"
-        text = f"{name} grew the most{f' {when}' * bool(sides)}, by {format_bytes(growth.max())}."
-        yield Action(GROWTH, "See what grew", text, "Diff", {"owner": name})
+    # What a list leaves out is no owner, and differs with how much was listed.
+    growth = column(diff, "owner_growth") * ~np.isin(
+        column(diff, "owner_name"), (UNLISTED, RESERVED)
+    )
+    if growth.max(initial=0) <= 0:
+        return
+    name, segment = (column(diff, f"owner_{n}")[growth.argmax()] for n in ("name", "segment"))
+    where = next(row for row in records(diff, "segment") if row["id"] == segment)
+    text = f"{segment_title(where['name'], where['kind'])}: {'of those listed, ' * is_list(diff)}"
+    text += f"{name} grew the most, by {format_bytes(growth.max())}"
+    if len(sides) == 2:
+        text += " from the first dump to the last"
+    elif moments := compared(diff):
+        text += f" {moment_words(moments[0])}"
+    settings = {"owner": name, "change": ""}
+    yield Action(GROWTH, "See what grew", _doubted(f"{text}.", diff), "Diff", settings)
 
 
 def _idle(subject: Subject) -> Iterator[Action]:
-    capture, rows = subject.capture, records(subject.totals, "segment")
-    if is_list(capture) or not is_recorded(capture, "map") or not rows:
+    capture = subject.capture
+    if is_list(capture) or not is_recorded(capture, "map"):
         return
-    row = max(rows, key=lambda row: row["idle_bytes"])
-    if row["idle_bytes"] > row["heap_bytes"] / 10:
-        share = row["idle_bytes"] / row["heap_bytes"]
-        where = segment_title(row["name"], row["kind"])
-        text = f"{where}: {share:.0%} of the heaps' bytes hold nothing{_at_the_peak(capture)}."
+    rows = segments_in_order(subject.totals, "idle_bytes")
+    if row := next((row for row in rows if row["idle_bytes"] > row["heap_bytes"] / 10), None):
+        idle, heaps = row["idle_bytes"], row["heap_bytes"]
+        text = f"{segment_title(row['name'], row['kind'])}: resources fill "
+        text += f"{format_bytes(heaps - idle)} of {format_bytes(heaps)} of heaps"
+        text = _doubted(f"{text}{_at_the_peak(capture)}.", capture)
         settings = {"event": find_event(capture, "peak"), "sort_by": "free"}
-        title = f"Find {format_bytes(row['idle_bytes'])} of idle space"
-        yield Action(LOOK, title, text, "Heap map", settings)
+        yield Action(LOOK, f"Find {format_bytes(idle)} of idle space", text, "Heap map", settings)
 
 
 def _largest(subject: Subject) -> Iterator[Action]:
+    """In video memory, if anything is."""
     capture, state = subject.capture, subject.peak
-    size = column(state, "resource_size") * ~column(state, "resource_reserved")
-    if state.sizes["placement"]:
-        size = size * np.isin(column(state, "resource"), column(state, "placement_resource"))
-    if size.max(initial=0) > 0:
-        name = column(state, "resource_name")[size.argmax()] or "An unnamed resource"
-        text = f"{name} takes {format_bytes(size.max())}{_at_the_peak(capture)}."
-        chosen = [int(column(state, "resource")[size.argmax()])]
-        settings = {"event": find_event(capture, "peak"), "selection": chosen}
-        tab = "Resources" if is_list(capture) else "Heap map"
-        yield Action(LOOK, "See the largest resource", text, tab, settings)
+    of_heap, segments = segment_columns(state)
+    if is_list(capture):
+        resource, _, size, segment = holdings(state)
+    else:
+        resource = positions(state, "resource", column(state, "placement_resource"))
+        segment = of_heap[positions(state, "heap", column(state, "placement_heap"))]
+        size = (column(state, "resource_size") * ~column(state, "resource_reserved"))[resource]
+    rows = np.flatnonzero((resource >= 0) & (size > 0))
+    in_video = rows[(segments["kind"] == "video")[segment[rows]]]
+    if not len(rows := in_video if len(in_video) else rows):
+        return
+    row = rows[size[rows].argmax()]
+    where = segment_title(*(segments[field][segment[row]] for field in ("name", "kind")))
+    name = column(state, "resource_name")[resource[row]] or "an unnamed resource"
+    text = f"{where}: {name} takes {format_bytes(size[row])}{_at_the_peak(capture)}."
+    chosen = [int(column(state, "resource")[resource[row]])]
+    settings = {"event": find_event(capture, "peak"), "selection": chosen}
+    which, tab = ("listed ", "Resources") if is_list(capture) else ("", "Heap map")
+    yield Action(LOOK, f"See the largest {which}resource", _doubted(text, capture), tab, settings)
 
 
 def _at_the_peak(capture: xr.Dataset) -> str:

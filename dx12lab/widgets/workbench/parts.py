@@ -3,17 +3,18 @@
 import io
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
 
+from dx12lab._errors import warnings_into
 from dx12lab.io.folder import natural_order
 from dx12lab.widgets.bridge import Scripted, script
-from dx12lab.widgets.controls import NOTE, Paragraph, set_visible
+from dx12lab.widgets.controls import Paragraph, set_visible
 from dx12lab.widgets.waiting import Waiting
-from dx12lab.widgets.workbench.actions import FAULT, LOOK, Action, quick_actions, searches
+from dx12lab.widgets.workbench.actions import FAULT, LOOK, Action, Search, quick_actions, searches
 from dx12lab.widgets.workbench.subject import Subject
 
 _HERE = Path(__file__).parent
@@ -23,7 +24,7 @@ _UNBROKEN = re.compile(r" (?=[KMG]iB|›)")
 _FIRST_SENTENCE = re.compile(r"(?<=>)[^<]*?\.(?= |<)")
 
 
-class Actions(ipywidgets.VBox):
+class Actions(ipywidgets.Box):
     """Cards, the most pressing first. A thread looks for more while the tabs are in use."""
 
     def __init__(self, take: Callable[[Action], None]) -> None:
@@ -35,9 +36,8 @@ class Actions(ipywidgets.VBox):
         self._cards = [self._card(at, take) for at in range(_MOST_ACTIONS)]
         #: For the workbench to place where its coming and going moves nothing.
         self.waiting = Waiting()
-        self._failures = Paragraph(NOTE)
-        row = ipywidgets.Box(self._cards).add_class("dx12lab-actions")
-        super().__init__([row, self._failures])
+        super().__init__(self._cards)
+        self.add_class("dx12lab-actions")
 
     def begin(self, subject: Subject) -> None:
         self._quick = quick_actions(subject)
@@ -61,13 +61,14 @@ class Actions(ipywidgets.VBox):
         card = ipywidgets.VBox([button, Paragraph("font-size: 12px")], layout={"display": "none"})
         return card.add_class("dx12lab-action")
 
-    def _search(self, jobs: Mapping[str, Callable[[], Iterator[Action]]]) -> None:
-        for doing, job in jobs.items():
+    def _search(self, jobs: list[Search]) -> None:
+        for doing, tab, job in jobs:
             try:
-                with self.waiting.during(doing):
+                # A warning would land under whichever cell ran last. The tab has the notices.
+                with self.waiting.during(doing), warnings_into([]):
                     self._found += list(job())
             except Exception as error:  # or the lack of a card would read as nothing to fix
-                self._failures.text += f"{doing} failed: {error} "
+                self._found.append(Action(FAULT, f"{doing} failed", str(error), tab, {}))
             if self.comm is None:
                 return
             self._draw()

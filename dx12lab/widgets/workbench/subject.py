@@ -4,9 +4,6 @@ import io
 import os
 import re
 import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +12,11 @@ import numpy as np
 import xarray as xr
 
 import dx12lab
-from dx12lab._errors import InputError, InputWarning
+from dx12lab._errors import InputError, warnings_into
 from dx12lab._units import Size, counted, format_bytes
 from dx12lab.heaps.diff.diff import diff_moments
 from dx12lab.heaps.owners import Grouping
-from dx12lab.heaps.snapshot import snapshot
+from dx12lab.heaps.snapshot import Moment, find_event, snapshot
 from dx12lab.heaps.summary import summary_of_state
 from dx12lab.heaps.target import with_budget
 from dx12lab.model.checking import checked_capture
@@ -40,8 +37,9 @@ class Subject:
     """`data` is as it was given. Nothing compiles until `capture` or `audit` is asked for."""
 
     def __init__(self, given: Any, budget: Size | None = None, **by: Any) -> None:
+        #: Those that a notebook would print, and the app would lose.
         self.warnings: list[str] = []
-        with self.listening():
+        with warnings_into(self.warnings):
             self.data = _opened(given)
         self.kind = "scene" if isinstance(self.data, Scene) else kind_of(self.data)
         self.by, self.grouping, self.budget = by, Grouping(**by), budget
@@ -54,14 +52,6 @@ class Subject:
         self.is_unplaced = self.kind == "capture" and _lacks_places(checked_capture(self.data))
         self._audit: xr.Dataset | None = None
         self._auditing = threading.Lock()
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        """Keeps the warnings that a notebook would print, and the app would lose."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", InputWarning)
-            yield
-        self.warnings += [str(each.message) for each in caught if each.category is InputWarning]
 
     @cached_property
     def capture(self) -> xr.Dataset:
@@ -105,7 +95,7 @@ class Subject:
                 f"A {self.kind} cannot be compared", remedy="Open a dump, a log or a list."
             )
         second = Subject(other, **self.by)
-        with second.listening():
+        with warnings_into(second.warnings):
             checked_capture(second.data)
             before, after = [second.capture, self.capture][:: 1 if side == "before" else -1]
             self.diff = diff_moments(before, after, grouping=self.grouping)
@@ -143,13 +133,19 @@ class Subject:
             return _textures_in_words(self.data)
         return self.attrs.get("verdict", "")
 
+    def find_event(self, at: Moment) -> int:
+        """Heaps may peak later than the requests that are placed in them."""
+        if self.kind != "capture":
+            return 0
+        return find_event(self.data if self.is_unplaced else self.capture, at)
+
     def busiest_frame(self) -> int | None:
         """The one that the answer about a Feedback names, if it is among the frames."""
         named = self.kind == "feedback" and re.search(r"at frame (\d+)", self.answer())
         return int(named[1]) if named and int(named[1]) in self.data["frame"] else None
 
     def notices(self) -> list[str]:
-        """What was simulated, skipped or guessed, and any other warning."""
+        """What was simulated, skipped or guessed, any other warning, and what an example is."""
         if isinstance(self.data, Texture):
             own = ["Any view is of a stand-in of this size and format, on a plane."]
         elif isinstance(self.data, xr.Dataset):
@@ -158,7 +154,7 @@ class Subject:
         else:
             own = [notice.text for notice in self.data.notices]
         others = [each for each in self.warnings if not each.endswith(tuple(own))]
-        return list(dict.fromkeys([*own, *others]))
+        return list(filter(None, dict.fromkeys([*own, *others, self.attrs.get("description")])))
 
 
 def _opened(given: Any) -> Any:

@@ -14,6 +14,7 @@ from dx12lab.widgets.workbench.tables import TablesView
 
 OF_CAPTURES = ("event", "search", "selection")
 OF_TILES = ("frame", "texture")
+_OF_RESULTS = ("search", "selection")
 
 # By what made the Capture: the view that shows what it did.
 _FIRST = {"defragment": "Defragmentation", "pack": "Aliasing"}
@@ -73,6 +74,10 @@ def tabs_for(subject: Subject) -> dict[str, Tab]:
             return _of_tiles(subject, _NO_VIEWS, _NO_VIEWS, "") | tables
         case "diff":
             return _of_diff(subject) | tables
+        case "advice":
+            return {"Advice": Tab(lambda _: dx12lab.AdviceView(data), _OF_RESULTS)} | tables
+        case "aliasing":
+            return {"Aliasing": Tab(lambda _: dx12lab.AliasingView(data), _OF_RESULTS)} | tables
         case "sweep":
             return {"Sweep": Tab(lambda _: dx12lab.SweepView(data), is_quick=True)} | tables
         case "trend":
@@ -139,7 +144,7 @@ def _of_capture(subject: Subject) -> dict[str, Tab]:
 
 def _of_diff(subject: Subject) -> dict[str, Tab]:
     result = subject.diff
-    tab = partial(Tab, shares=("search", "selection"), is_quick=True, is_of_diff=True)
+    tab = partial(Tab, shares=_OF_RESULTS, is_quick=True, is_of_diff=True)
     if result is None:
         return {"Diff": tab(lambda _: None, lacks=_NO_SECOND_FILE)}
     return {

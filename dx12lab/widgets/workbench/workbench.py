@@ -11,10 +11,10 @@ import numpy as np
 import traitlets
 import xarray as xr
 
-from dx12lab._errors import InputError, check_choice
+from dx12lab._errors import InputError, check_choice, warnings_into
 from dx12lab._units import Size, counted, format_bytes
 from dx12lab.heaps.names import UNNAMED, Owners, Patterns
-from dx12lab.heaps.snapshot import Moment, find_event
+from dx12lab.heaps.snapshot import Moment
 from dx12lab.io.files import replacing
 from dx12lab.model.rows import column, positions
 from dx12lab.widgets.base import View, close_all, with_parts
@@ -78,15 +78,18 @@ class Workbench(View):
         self._tabs: dict[str, Tab] = {}
         self._views: dict[str, View] = {}
         self._at, self._is_telling = at, False
+        # The selection, if it was made in a diff: it may have what only the other file has.
+        self._in_diff: list[int] | None = None
         if before is not None or after is not None:
             subject.compare(*_second_file(before, after))
             tab = tab or "Diff"
         elif subject.attrs.get("sampled") and subject.data.sizes.get("event", 0) > 1:
             subject.compare_ends()
-        event = find_event(subject.data, at) if subject.kind == "capture" else 0
-        if tab is not None:
-            check_choice("tab", tab, tabs_for(subject))
-        subject.answer()  # so that bad data is refused before there is a widget
+        with warnings_into(subject.warnings):
+            if tab is not None:
+                check_choice("tab", tab, tabs_for(subject))
+            subject.answer()  # so that bad data is refused before there is a widget
+        event = subject.find_event(at)
         self._first = tab
         self._make_parts()
         super().__init__(event=event, search=search, frame=subject.busiest_frame())
@@ -133,7 +136,7 @@ class Workbench(View):
         for title, tab in self._tabs.items():
             if tab.is_of_diff:
                 self._drop(title)
-        self._tabs = {}
+        self._tabs, self._in_diff = {}, None
         self._lay_out()
         self.tab = "Diff"
         self._open()
@@ -162,8 +165,7 @@ class Workbench(View):
 
     @traitlets.validate("event")
     def _known_event(self, proposal: Any) -> int:
-        subject = self._subject
-        return find_event(subject.data, proposal.value) if subject.kind == "capture" else 0
+        return self._subject.find_event(proposal.value)
 
     def _make_parts(self) -> None:
         self._title, self._selected = Paragraph(NOTE), Paragraph()
@@ -217,11 +219,12 @@ class Workbench(View):
         """Offer the tabs and choose the first, without building it."""
         if self._tabs:
             return
-        subject, was_unplaced = self._subject, self._subject.is_unplaced
-        with self._working("Placing the resources"), subject.listening():
+        subject = self._subject
+        follows_at = subject.is_unplaced and self.event == subject.find_event(self._at)
+        with self._working("Placing the resources"), warnings_into(subject.warnings):
             self._tabs = tabs_for(subject)
-        if was_unplaced and self.event == find_event(subject.data, self._at):
-            self.event = find_event(subject.capture, self._at)  # heaps may peak later
+        if follows_at:
+            self.event = subject.find_event(self._at)
         self._show()
         self._actions.begin(subject)
         with self._telling():
@@ -243,8 +246,7 @@ class Workbench(View):
         self._catch_tab_up(self.tab)
         view = self._views.get(self.tab)
         shown = " ".join(w.text for w in with_parts([view]) if isinstance(w, Paragraph))
-        notices = [each for each in self._subject.notices() if each not in self.verdict + shown]
-        self._set_note(*notices, self._subject.attrs.get("description"))
+        self._set_note(*(e for e in self._subject.notices() if e not in self.verdict + shown))
 
     def _catch_tab_up(self, title: str) -> None:
         """Build its view if there is none, and give it what the views share."""
@@ -258,7 +260,7 @@ class Workbench(View):
         lacks = tab.lacks
         if not lacks:
             try:
-                with self._working(f"Opening {title}"), self._subject.listening():
+                with self._working(f"Opening {title}"), warnings_into(self._subject.warnings):
                     content = self._views[title] = tab.make(self.event)
             except InputError as error:
                 lacks = str(error)
@@ -276,6 +278,8 @@ class Workbench(View):
             if getattr(self, name) is None:  # the first view knows where it is best to start
                 setattr(self, name, self._read(title, name))
         view._verdict.observe(lambda _: self._hide_echo(view), "text")
+        # The refusal to report a view with an error lasts no longer than that error.
+        view._error.observe(self._guarded(lambda _: None), "text")
         self._hide_echo(view)
 
     def _hide_echo(self, view: View) -> None:
@@ -297,6 +301,8 @@ class Workbench(View):
 
     def _changed(self, change: Any) -> None:
         """Only the view on show is told, so that the hidden ones cost nothing."""
+        if change.name == "selection":
+            self._in_diff = None
         if self.tab not in self._views:
             return
         self._tell(self.tab, change.name)
@@ -311,9 +317,12 @@ class Workbench(View):
         # The moment is last, since a view may move to where its selection is.
         for name in sorted(set(names) & set(self._shared(title)), key="event".__eq__):
             value = getattr(self, name)
-            if value is None or value == self._read(title, name):
+            is_of_diff = name == "selection" and tab.is_of_diff
+            if is_of_diff and self._in_diff is not None:
+                value = self._in_diff
+            elif value is None or value == self._read(title, name):
                 continue
-            if name == "selection" and tab.is_of_diff:
+            elif is_of_diff:
                 value = self._subject.rows_in_diff(value)
             with self._telling():
                 setattr(view, name, value)
@@ -328,8 +337,11 @@ class Workbench(View):
     def _heard(self, title: str, change: Any) -> None:
         if not self._is_telling and title in self._views:
             setattr(self, change.name, self._read(title, change.name))
+            if change.name == "selection" and self._tabs[title].is_of_diff:
+                self._in_diff = self._views[title].selection
 
     def _take(self, action: Action) -> None:
+        self.search = ""  # which could hide what the card is about
         self.tab = action.tab
         view = self.view
         for name, value in action.settings.items():
@@ -376,11 +388,13 @@ def _second_file(before: Any, after: Any) -> tuple[Any, str]:
 
 
 def _selection_in_words(data: Any, ids: list[int]) -> str:
-    if not ids or not isinstance(data, xr.Dataset) or "resource_size" not in data:
+    if not ids or not isinstance(data, xr.Dataset) or "resource_name" not in data:
         return ""
     rows = np.unique(positions(data, "resource", ids))
     if not len(rows := rows[rows >= 0]):
         return ""
-    sizes, name = column(data, "resource_size")[rows], column(data, "resource_name")[rows[0]]
+    name = column(data, "resource_name")[rows[0]]
     what = counted(len(rows), "resource") if len(rows) > 1 else name or UNNAMED
-    return f"Selected: {what}" + (f", {format_bytes(sizes.sum())}" if sizes.min() >= 0 else "")
+    if "resource_size" in data and (sizes := column(data, "resource_size")[rows]).min() >= 0:
+        what += f", {format_bytes(sizes.sum())}"
+    return f"Selected: {what}"
