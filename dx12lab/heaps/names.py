@@ -64,15 +64,18 @@ def heap_labels(capture: xr.Dataset, at: Any = slice(None)) -> np.ndarray:
     return np.array(list(map(label, *columns)), object)
 
 
-def owners_of(names: NDArray[Any], owners: Owners | None = None) -> tuple[Integers, NDArray[Any]]:
+def owners_of(
+    names: NDArray[Any], owners: Owners | None = None, among: Mask | None = None
+) -> tuple[Integers, NDArray[Any]]:
     """For each name, a position in the list of owners; and that list.
 
     `owners` maps each owner to one or more patterns such as "*terrain*", and the first match
     wins. Without it, the owner is the first folder or word in which the names differ,
-    without a serial number: "rock12" belongs to "rock", but "Level3/rock" to "Level3".
+    without a serial number: "rock12" belongs to "rock", but "Level3/rock" to "Level3". With
+    `among`, only those names are asked where they differ.
     """
     if owners is None:
-        return _by_first_part(names)
+        return _by_first_part(names, among)
     if not isinstance(owners, Mapping):
         raise InputError("owners must be a dict", remedy='Write {"Terrain": "*terrain*"}.')
     codes, unique = distinct(names)
@@ -98,22 +101,22 @@ def pattern_list(patterns: Patterns) -> Sequence[str]:
     return patterns
 
 
-def _by_first_part(names: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+def _by_first_part(names: NDArray[Any], among: Mask | None) -> tuple[Integers, NDArray[Any]]:
     listed = names.tolist()
     # One search through all the names, each after a NUL, is several times faster than one for each.
-    common = _common_folder(listed)
+    common = _common_folder(listed if among is None else names[among].tolist())
     part = _FIRST_PART.format(rf"(?=[A-Za-z]++[ _-][0-9]){_NUMBERED}{_FEW}(?![^\W_])|")
     pattern = f"\0(?:{re.escape(common)})?+(?:{_ENGINE_ROOT})?+{part}"
     found = re.findall(pattern, "\0".join(["", *listed]))
     if len(found) > len(listed):  # a name has a NUL of its own
-        return _by_first_part(texts([name.replace("\0", " ") for name in listed]))
+        return _by_first_part(texts([name.replace("\0", " ") for name in listed]), among)
     parts = texts(found)
     parts[names == ""] = UNNAMED
     codes, unique = distinct(parts)
     labels = _without_serial_numbers(unique.tolist())
     rest = np.flatnonzero((texts(labels) == "")[codes])
     codes[rest] = len(labels) + np.arange(len(rest))
-    later = (_ANY_WORDS.search(name, len(common)) for name in names[rest].tolist())
+    later = (_ANY_WORDS.search(name.removeprefix(common)) for name in names[rest].tolist())
     labels += [words[1] or words[2] if words else OTHER for words in later]
     label_codes, owners = distinct(texts([label or OTHER for label in labels]))
     return label_codes[codes], owners

@@ -12,8 +12,9 @@ from dx12lab._errors import InputError, check_choice
 from dx12lab.heaps.callers import Callers, callers_of, has_callstacks
 from dx12lab.heaps.lists import list_owners
 from dx12lab.heaps.names import OTHER, Owners, Patterns, owners_of
+from dx12lab.heaps.snapshot import find_event
 from dx12lab.model.capture_schema import CAPTURE
-from dx12lab.model.rows import Integers, column, distinct, texts
+from dx12lab.model.rows import Integers, Mask, column, distinct, live_at, texts
 from dx12lab.model.schema import text
 
 GROUP_BY = ("auto", "name", "caller")
@@ -43,11 +44,13 @@ class Grouping(NamedTuple):
             return [None] * len(captures)
         return callers_of(captures, self.skip)
 
-    def assign(self, names: NDArray[Any], callers: Callers | None) -> "Owned":
+    def assign(
+        self, names: NDArray[Any], callers: Callers | None, among: Mask | None = None
+    ) -> "Owned":
         """Of the resources that have these names and callers."""
         if callers is None:
-            return Owned(*owners_of(names, self.owners), None)
-        codes, labels = owners_of(names, self.owners)
+            return Owned(*owners_of(names, self.owners, among), None)
+        codes, labels = owners_of(names, self.owners, among)
         rows = np.flatnonzero((self.group_by == "caller") | ((names == "") & (callers.name != "")))
         caller, functions = distinct(callers.name[rows])
         own = np.where(functions == "", NO_CALLER, functions)
@@ -61,10 +64,15 @@ class Grouping(NamedTuple):
         return Owned(merged[codes], labels, place)
 
     def of(self, capture: xr.Dataset) -> "Owned":
+        """The owners of a history are those that its summary names at the peak."""
         names, callers = column(capture, "resource_name"), self.callers(capture)[0]
         if "resource_owner" in capture:
             return Owned(*list_owners(names, column(capture, "resource_owner"), self.owners), None)
-        return self.assign(names, callers)
+        if capture.sizes["event"] == 1:
+            return self.assign(names, callers)
+        return self.assign(
+            names, callers, live_at(capture, "resource", find_event(capture, "peak"))
+        )
 
 
 BY_DEFAULT = Grouping()

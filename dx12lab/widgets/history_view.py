@@ -287,7 +287,8 @@ class HistoryView(View):
             return ""
         capture, (name, size, start, stop) = self._capture, selected
         born, (end,) = describe_event(capture, start), describe_ends(capture, [stop])
-        return f" Selected: {name or UNNAMED}, {format_bytes(size)}, live from {born} to {end}."
+        which = "Selected" if len(self.selection) == 1 else "The first selected"
+        return f" {which}: {name or UNNAMED}, {format_bytes(size)}, live from {born} to {end}."
 
     def _follow_selection(self) -> None:
         """Go to a moment at which the first selected resource exists."""

@@ -101,6 +101,18 @@ def test_every_tab_keeps_the_moment_and_has_every_notice(opened):
     assert bench.view.plan.sizes["resource"] == 1
 
 
+def test_the_answer_and_the_pictures_name_the_same_owners(opened):
+    recorder = dx12lab.Recorder()
+    recorder.release(recorder.create_committed_resource("1 MiB", name="Boot/logo"))
+    for name, size in (("Game/Rocks/a", "9 MiB"), ("Game/Trees/b", "5 MiB")):
+        recorder.create_committed_resource(size, name=name)
+    bench = opened(recorder.capture())
+    assert "Rocks holds the most, 9 MiB" in bench.verdict
+    assert "including Rocks 9 MiB" in bench.view.verdict
+    bench.event = 0
+    assert "including Boot 1 MiB" in bench.view.verdict
+
+
 def test_a_leak_leads_to_what_leaked(opened):
     capture = levels()
     bench = opened(capture)

@@ -166,7 +166,8 @@ def _growth(diff: xr.Dataset, sides: tuple[str, ...]) -> Iterator[Action]:
     name, segment = (column(diff, f"owner_{n}")[growth.argmax()] for n in ("name", "segment"))
     where = next(row for row in records(diff, "segment") if row["id"] == segment)
     text = f"{segment_title(where['name'], where['kind'])}: {'of those listed, ' * is_list(diff)}"
-    text += f"{name} grew the most, by {format_bytes(growth.max())}"
+    between = " between the two files" * (len(sides) == 1)
+    text += f"{name} grew the most{between}, by {format_bytes(growth.max())}"
     if len(sides) == 2:
         text += " from the first dump to the last"
     elif moments := compared(diff):
