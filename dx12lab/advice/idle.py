@@ -71,8 +71,11 @@ def _during_play(memory: Memory) -> Proposal | None:
     rows = np.flatnonzero(np.isin(items["pool"], chosen) & memory.live & (items["size"] > 0))
     if not uses:
         return Proposal()
+    # No request may fail, yet a pool with a limit on its blocks must keep their sizes.
     pools = [
-        replace(use.pool, max_blocks=-1)
+        replace(
+            use.pool, max_blocks=use.pool.min_blocks + len(rows) if use.pool.max_blocks > 0 else -1
+        )
         if use.is_library
         else replace(use.pool, block_size=BLOCK_SIZE, fixed_size=False, custom=False, max_blocks=-1)
         for use in uses

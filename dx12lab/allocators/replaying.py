@@ -183,7 +183,15 @@ def _figures(result: xr.Dataset) -> dict[str, Any]:
         "heaps_created": result.sizes["heap"],
         "committed_count": np.count_nonzero(column(result, "heap_kind") == "committed"),
         "copied_bytes": 0,
+        "copied_bytes_per_frame": 0,
     }
+
+
+def ends_in_shutdown(capture: xr.Dataset) -> bool:
+    """Whether the last frame frees everything and creates nothing, and so is no frame of play."""
+    frame = np.maximum.accumulate(column(capture, "event_frame"))
+    start, stop = column(capture, "resource_start"), column(capture, "resource_stop")
+    return not (stop == len(frame)).any() and not (frame[start[start < stop]] == frame[-1]).any()
 
 
 def _mean_video_bytes(result: xr.Dataset) -> int:
@@ -191,8 +199,7 @@ def _mean_video_bytes(result: xr.Dataset) -> int:
     if "event_frame" not in result or (frame := column(result, "event_frame")).max() < 0:
         return -1
     first, end = int(frame[frame >= 0].min()), int(frame.max())
-    if (column(result, "resource_stop") == len(frame)).any():  # else the last frame is a shutdown
-        end += 1
+    end += not ends_in_shutdown(result)
     if end == first:
         return -1
     # A heap counts in each frame from that of its start to the one before that of its stop.

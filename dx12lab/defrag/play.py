@@ -80,12 +80,13 @@ class _Trial:
         self._is_video[is_used] = counts_as_video(np.array(segments["kind"])[segment[is_used]])
         self._budget = np.array(segments["budget"])[segment[self._is_video]].max(initial=-1)
         self.run = self._play(policy)
+        self._plain = serve(replay.arrays, *self._records, self.clock.events)
 
     def figures(self) -> tuple[dict[str, Any], Columns]:
         """Those of the whole, and the table `frame`."""
         replay, clock, moves = self._replay, self.clock, self.run.moves
         requests = replay.arrays
-        plain, plain_answers = serve(requests, *self._records, clock.events)
+        plain, plain_answers = self._plain
         heaps, plain_heaps = _heaps(self.run.state), _heaps(plain)
         for end in ("start", "stop"):
             plain_heaps[end] = np.where(plain_heaps[end] < 0, -1, clock.tick(plain_heaps[end]))
@@ -145,6 +146,7 @@ class _Trial:
             [self._replay.pools[at] for at in np.unique(requests.pool[is_pooled & ~is_taken])],
             heap_peak(source, counts_as_video(heap_memory(source))),
             bool(self._is_aliased.any()),
+            np.array_equal(self.run.answers.heap < 0, self._plain[1].heap < 0),
         )
 
     def _play(self, policy: Policy) -> Played:
@@ -160,7 +162,7 @@ class _Trial:
         if self._policy.strategy != "compact":
             return -1
         still = self._play(replace(self._policy, max_bytes_per_pass=0))
-        refuses_more = (still.answers.heap < 0).sum() > (self.run.answers.heap < 0).sum()
+        refuses_more = ((still.answers.heap < 0) & (self.run.answers.heap >= 0)).any()
         return -1 if refuses_more else self._footprint(_heaps(still.state)).peak
 
     def _is_the_librarys(self) -> bool:

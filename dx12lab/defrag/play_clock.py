@@ -8,6 +8,7 @@ import xarray as xr
 from dx12lab._errors import InputError
 from dx12lab._limits import check_limit
 from dx12lab._units import GIB
+from dx12lab.allocators.replaying import ends_in_shutdown
 from dx12lab.allocators.settings import UNLIMITED, Pool
 from dx12lab.defrag.spaces import CPU_TYPES
 from dx12lab.model.rows import Integers, column, is_list, is_recorded
@@ -46,7 +47,7 @@ class Clock:
     Attributes:
         first: The number of the first frame. Frames are otherwise counted from 0.
         ends: For each frame, those without events too, how many events there have been.
-        played: How many frames get passes: all but a last one that frees everything.
+        played: How many frames get passes: all but a last one that only shuts down.
         last_ticks: Of each of those.
     """
 
@@ -58,7 +59,7 @@ class Clock:
         check_limit("rows", 10 * count, what, source=capture.attrs.get("source", ""))
         frame = np.maximum.accumulate(frame.clip(self.first)) - self.first
         self.ends = np.cumsum(np.bincount(frame))
-        self.played = count - (not (column(capture, "resource_stop") == self.events).any())
+        self.played = count - ends_in_shutdown(capture)
         self.last_ticks = (self.ends + STEPS * np.arange(1, count + 1) - 1)[: self.played]
         self._frame = np.append(frame, count + MOST_FRAMES_IN_FLIGHT)
 

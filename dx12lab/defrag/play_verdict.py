@@ -9,6 +9,7 @@ from dx12lab._units import counted, format_bytes, listed
 from dx12lab.allocators.settings import Pool
 from dx12lab.defrag.play_clock import Policy
 from dx12lab.defrag.verdict import TITLES
+from dx12lab.model.rows import is_recorded
 
 
 class Limits(NamedTuple):
@@ -20,6 +21,7 @@ class Limits(NamedTuple):
     other_pools: list[Pool]
     recorded_peak: int  # 0 if the source has no heaps
     has_aliasing: bool
+    fails_alike: bool  # the same requests fail with and without
 
 
 def play_note(policy: Policy) -> str:
@@ -38,16 +40,20 @@ def play_note(policy: Policy) -> str:
 def play_verdict(result: xr.Dataset, policy: Policy, limits: Limits) -> str:
     figures = result.attrs
     if not figures["baseline_peak_video_bytes"] and not figures["peak_video_bytes"]:
-        return (
-            f"No heap lies in video memory, so there is no peak to lower. {_cost(result, policy)}"
-        )
+        nothing = "The replay puts nothing in video memory, so it has no peak to lower."
+        return f"{nothing} {_cost(result, policy)}"
     sentences = [
-        *_peak(result, policy),
+        *_peak(result, policy, limits),
         f"The mean {_change(figures['baseline_mean_video_bytes'], figures['mean_video_bytes'])}.",
         _budget(result),
         _cost(result, policy),
-        *_limits(limits, policy, figures["baseline_peak_video_bytes"]),
+        *_limits(limits, policy),
     ]
+    if not is_recorded(result, "before"):
+        sentences.append(
+            "What was live before the first frame is packed afresh, so earlier fragmentation is "
+            "not in these figures."
+        )
     return " ".join(sentences)
 
 
@@ -58,7 +64,7 @@ def pace(policy: Policy) -> str:
     return f"{each} and {counted(policy.frames_in_flight, 'frame')} in flight"
 
 
-def _peak(result: xr.Dataset, policy: Policy) -> list[str]:
+def _peak(result: xr.Dataset, policy: Policy, limits: Limits) -> list[str]:
     figures = result.attrs
     before, after = figures["baseline_peak_video_bytes"], figures["peak_video_bytes"]
     title = '"compact"' if policy.strategy == "compact" else TITLES[policy.strategy]
@@ -67,9 +73,14 @@ def _peak(result: xr.Dataset, policy: Policy) -> list[str]:
         f"the peak of video memory {_change(before, after)}; the lower bound is "
         f"{format_bytes(figures['lower_bound_video_bytes'])}."
     ]
+    if (own := limits.recorded_peak) not in (0, before):
+        sentences.append(
+            "Both peaks are of a model of D3D12MA's pools; the source's own heaps peak at "
+            f"{format_bytes(own)}{', so this is no gain over them' * (own <= after < before)}."
+        )
     failures, were = figures["failures"], figures["baseline_failures"]
     if failures or were:
-        unlike = ", so the peaks do not hold the same resources" if failures != were else ""
+        unlike = "" if limits.fails_alike else ", so the peaks do not hold the same resources"
         fail = counted(failures, "request fails", "requests fail")
         sentences.append(f"{fail}, against {were:,} without{unlike}.")
     heap = f"one heap ({format_bytes(figures['largest_heap_bytes'])})"
@@ -79,8 +90,13 @@ def _peak(result: xr.Dataset, policy: Policy) -> list[str]:
         what = "gain" if after < before else "loss"
         sentences.append(f"The {what} is within {heap}, and a peak moves that much by chance.")
     uncopied = figures["uncopied_peak_video_bytes"]
-    if 0 <= uncopied < before and after < before:
-        share = "all of that" if uncopied <= after else f"{format_bytes(before - uncopied)} of that"
+    if 0 <= uncopied < min(before, after):
+        sentences.append(
+            "With no copy at all, its way of making and filling heaps peaks lower, at "
+            f"{format_bytes(uncopied)}."
+        )
+    elif 0 <= uncopied < before:
+        share = "all of that" if uncopied == after else f"{format_bytes(before - uncopied)} of that"
         sentences.append(f"Its way of making and filling heaps gives {share} with no copy at all.")
     return sentences
 
@@ -122,7 +138,7 @@ def _milliseconds(seconds: float) -> str:
     return "under 0.01 ms" if seconds < 1e-5 else f"{seconds * 1e3:,.2f} ms"
 
 
-def _limits(limits: Limits, policy: Policy, baseline: int) -> list[str]:
+def _limits(limits: Limits, policy: Policy) -> list[str]:
     sentences = []
     if others := limits.other_pools:
         names = listed([repr(pool.name) for pool in others])
@@ -138,11 +154,6 @@ def _limits(limits: Limits, policy: Policy, baseline: int) -> list[str]:
     if told := [f"{count:,} ({reason})" for reason, count in reasons.items() if count]:
         placed = counted(limits.pooled, "placed resource")
         sentences.append(f"Of {placed}, {' and '.join(told)} cannot move.")
-    if limits.recorded_peak not in (0, baseline):
-        sentences.append(
-            "Both peaks are of a model of D3D12MA's pools; the source's own heaps peak at "
-            f"{format_bytes(limits.recorded_peak)}."
-        )
     if limits.has_aliasing:
-        sentences.append("Resources that overlapped there each get memory of their own.")
+        sentences.append("Resources that overlapped in the source each get memory of their own.")
     return sentences

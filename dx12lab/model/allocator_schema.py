@@ -154,7 +154,7 @@ RESULT_FIGURES = _optional(
     byte_count(
         "mean_video_bytes",
         "In a replay, the mean of those bytes over the ends of frames; a last frame that frees "
-        "everything is left out",
+        "everything and creates nothing is left out",
     ),
     byte_count("released_video_bytes", "In a plan, video memory that is freed"),
     byte_count("final_video_bytes", "In a plan, video memory at the end"),

@@ -24,6 +24,7 @@ _OF_PLAY = (
     *("missing_share", "sharp_share", "time_to_sharp", "mean_delay"),
     *("pop_in", "pop_in_between_cuts", "cuts"),
 )
+_STREAMERS = ("", "baseline_", "oracle_")
 
 
 def build_run(
@@ -45,6 +46,9 @@ def build_run(
         frame["baseline_missing"] = _frame_columns(comparison.baseline, 0)["missing"]
         for who, other in comparison._asdict().items():
             figures |= _compared(who, other, tails, settings)
+        # Guessing early is not always best, and an oracle could as well guess as the others did.
+        for name in COMPARED["oracle"]:
+            figures[f"oracle_{name}"] = min(figures[who + name] for who in _STREAMERS)
     if stored_options(feedback).get("separate_views"):
         figures |= dict.fromkeys(_OF_PLAY) | {"limited_by": "unknown"}
         frame |= dict.fromkeys(("pop_in", "pop_in_between_cuts", "time_to_sharp"), UNKNOWN)

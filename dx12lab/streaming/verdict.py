@@ -125,8 +125,8 @@ def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
         f"Over all frames, pop-in {change('pop_in', tiles)}, and the share of wanted tiles that "
         f"are missing {change('missing_share', percent)}."
     )
-    if _figure(run, "shortage") or _figure(run, "limited_by") in ("bandwidth", "pool"):
-        yield "A tile that never arrives does not pop in, so go by that share."
+    if _pop_in_misleads(run):
+        yield "A tile that does not arrive while it is wanted never pops in, so go by that share."
     yield (
         f"The tile heaps' peak {change('peak_heap_bytes', format_bytes)}, and the amount read "
         f"{change('read_bytes', format_bytes)}."
@@ -141,6 +141,20 @@ def _prefetch_sentences(run: xr.Dataset) -> Iterator[str]:
         yield "Nothing was prefetched: wanted tiles are read first, and storage falls behind them."
     else:
         yield "Nothing was prefetched."
+
+
+def _pop_in_misleads(run: xr.Dataset) -> bool:
+    """Whether tiles are held up for long, or pop-in and the missing share tell different tales."""
+    if _figure(run, "shortage") or _figure(run, "limited_by") in ("bandwidth", "pool"):
+        return True
+    popped, missing = (
+        (
+            np.sign(_figure(run, name)),
+            np.sign(_figure(run, name) - _figure(run, f"baseline_{name}")),
+        )
+        for name in ("pop_in", "missing_share")
+    )
+    return popped != missing
 
 
 def _with_all_tiles(run: xr.Dataset, frame: int, blurry: float | None) -> str:

@@ -55,7 +55,7 @@ def _sentences(curve: xr.Dataset) -> Iterator[str]:
     if not _is_comparable(curve):
         yield "No knee: other numbers of requests fail than without, so the limits are not ranked."
     elif not shared_figure(curve, f"baseline_{PEAK}"):
-        yield "No knee: no heap lies in video memory."
+        yield "No knee: the replay puts nothing in video memory."
     else:
         yield _about_the_mean(curve)
         yield from _about_the_peak(curve)
@@ -96,7 +96,7 @@ def _about_the_peak(curve: xr.Dataset) -> Iterator[str]:
         yield f"No limit lowers it by more than {one_heap}, which can be chance."
     elif 0 < high - low <= heap:
         yield f"From limit to limit it varies by at most {one_heap}, which can be chance."
-    if (knee := knee_of(curve)) is not None and peaks[knee] > min(before, low + heap):
+    if (knee := knee_of(curve)) is not None and peaks[knee] > np.clip(before, low, low + heap):
         lowest = _limit(curve, int(np.nanargmin(peaks)))
         yield (
             f"The knee does not serve the peak, which is {format_bytes(peaks[knee])} there, and "

@@ -1,5 +1,6 @@
 """`replay` with `defragment`, against the real D3D12MA, a slow model, and arithmetic."""
 
+import io
 import itertools
 from functools import cache
 
@@ -221,6 +222,42 @@ def test_a_lower_peak_with_more_failures_says_so():
     assert "1 request fails, against 0 without, so the peaks do not hold the same" in verdict
 
 
+def test_as_many_failures_need_not_be_the_same_ones():
+    """Without, the halves of two blocks have no room for `e`. With, it takes the room of `f`."""
+    source = two_half_empty_blocks(f"alloc,e,{8 * MIB},5", f"alloc,f,{MIB},6")
+    pools = {"all": {"block_size": 8 * MIB, "max_size": 8 * MIB, "max_blocks": 2}}
+    verdict = played(source, pools=pools).verdict
+    assert "1 request fails, against 1 without, so the peaks do not hold the same" in verdict
+
+
+def test_a_last_frame_that_creates_something_is_no_shutdown():
+    source = two_half_empty_blocks(f"alloc,e,{200 * MIB},2", *(f"free,{n},,2" for n in "bde"))
+    result = played(source, budget="100 MiB")
+    assert "over budget in 1 of 3 frames, against 1 without" in result.verdict
+    plain = dx12lab.replay(source, budget="100 MiB")
+    assert result.baseline_mean_video_bytes == plain.mean_video_bytes
+
+
+def test_a_gain_over_the_model_is_not_passed_off_as_one_over_the_program():
+    verdict = played(example("small_engine")).verdict
+    assert "own heaps peak at 43 MiB, so this is no gain over them" in verdict.split(". ")[1]
+    assert "no gain over them" not in played(example("level_loads")).verdict
+
+
+def test_the_verdict_says_when_the_copies_do_harm():
+    later = f"alloc,e,{4 * MIB},2", f"alloc,f,{4 * MIB},2"
+    verdict = played(two_half_empty_blocks(*later)).verdict
+    assert "With no copy at all, its way of making and filling heaps peaks lower, at 16" in verdict
+
+
+def test_a_window_of_frames_lacks_the_fragmentation_before_it():
+    made = '{{"op": "committed", "id": {}, "kind": "buffer", "width": 65536}}\n{{"op": "frame"}}\n'
+    log = ('{"dx12lab_log": 1}\n' + "".join(map(made.format, range(6)))).encode()
+    for frames, is_told in (((2, 5), True), ((0, 4), False)):
+        verdict = played(dx12lab.load(io.BytesIO(log), frames=frames)).verdict
+        assert ("packed afresh" in verdict) == is_told
+
+
 def test_custom_pools():
     source = dx12lab.load(DATA / "d3d12ma/allocator/custom_pools/trace.csv.gz")
     names = [name for name in np.unique(source["request_pool"]) if name[:1].isdigit()]
@@ -298,6 +335,13 @@ def test_a_sweep_may_include_no_defragmentation():
     over = {"defragment": [None, "compact"]}
     result = dx12lab.sweep(dx12lab.replay, two_half_empty_blocks(), over=over, frames_in_flight=0)
     assert result["copied_bytes"].values.tolist() == [0, 4 * MIB]
+    assert result["copied_bytes_per_frame"].values.tolist() == [0, 2 * MIB]
+
+
+def test_advise_promises_no_smaller_heaps_to_a_pool_that_may_have_only_so_many():
+    pools = {"all": {"block_size": None, "max_size": 32 * MIB, "max_blocks": 100}}
+    plain = dx12lab.replay(game(1, count=500, frames=80), pools=pools)
+    assert dx12lab.advise(plain, kinds="defragment").final_bytes == played(plain).peak_video_bytes
 
 
 def test_one_moment_does_not_pass_for_the_peak_and_advise_prices_play():

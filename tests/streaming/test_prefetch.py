@@ -23,6 +23,7 @@ def test_a_pan_counted_by_hand():
     assert run["wasted_read_bytes"] == TILE // 2
     assert "pop-in apart from the start falls from 3 to 0 tiles" in run.attrs["verdict"]
     assert "9 tiles prefetched: 3 used, 1 wasted, 5 pending at the end." in run.attrs["verdict"]
+    assert "go by that share" not in run.attrs["verdict"]
     requests = dx12lab.table(dx12lab.tile_requests(run), "request")
     assert (requests["reason"] == "prefetch").sum() == 9
     # The tile below the first was last a neighbour in frame 19.
@@ -42,6 +43,15 @@ def test_the_verdict_says_what_holds_prefetching_back():
     slow = stream(steady((0, 9)), prefetch=True, storage="hdd").attrs["verdict"]
     assert "Nothing was prefetched: wanted tiles are read first" in slow
     assert "falls" not in slow.partition("Nothing")[0]
+
+
+@pytest.mark.parametrize("frames", [1, 40])
+def test_pop_in_does_not_flatter_where_tiles_leave_the_view_before_they_arrive(frames):
+    hurrying = feedback_of(*([spot(frame % 16, 0, 0)] for frame in range(frames)))
+    run = stream(hurrying, prefetch="finer", latency=5)
+    assert run["limited_by"] == "latency"
+    assert "never pops in, so go by that share" in run.attrs["verdict"]
+    assert run["oracle_pop_in"] <= run["baseline_pop_in"]
 
 
 @pytest.mark.parametrize("prefetch", ["oracle", "", ["finer", 3], 8])

@@ -151,7 +151,8 @@ def test_the_oracle_equals_the_slow_model(case):
     model = case.model(lambda frame: [t for each in news[frame + 1 :][:reach] for t in each])
     run = case.run()
     for name in ("pop_in", "pop_in_between_cuts"):
-        assert run[f"oracle_{name}"] == sum(each[name] for each in model.totals)
+        foreseen = sum(each[name] for each in model.totals)
+        assert run[f"oracle_{name}"] == min(foreseen, run[name], run[f"baseline_{name}"])
 
 
 def resident_and_wanted(case, run):

@@ -64,3 +64,7 @@ def test_no_knee_is_made_up(monkeypatch, figures, words):
 )
 def test_a_peak_that_does_not_follow_the_mean_is_reported(monkeypatch, peaks, words):
     assert words in curve_of(monkeypatch, **BENT, peaks=peaks).attrs["verdict"]
+
+
+def test_no_limit_is_called_better_for_a_peak_that_is_the_same_with_all(monkeypatch):
+    assert "lowest with" not in curve_of(monkeypatch, **BENT, peaks=[1364]).attrs["verdict"]
