@@ -301,7 +301,7 @@ class HistoryView(View):
 
     def _rows_picked(self) -> None:
         if (rows := self._table.picked_by_hand()) is not None:
-            self.selection = self._lifetimes["survivor"].values[rows]
+            self.selection = self._lifetimes["survivor"].values[rows].tolist()
 
     def _marker_chosen(self, change: Any) -> None:
         if change.new not in (None, _NO_MARKER[1], self.event % self._capture.sizes["event"]):
