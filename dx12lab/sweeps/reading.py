@@ -65,9 +65,9 @@ def price_of(result: xr.Dataset, figure: str) -> str:
 
 def _trades(result: xr.Dataset) -> list[tuple[str, str]]:
     has_video = "peak_video_bytes" not in result or (result["peak_video_bytes"].values > 0).any()
-    trades = _TRADES if "baseline_pop_in" in result else _TRADES[1:]
+    trades = list(_TRADES if "baseline_pop_in" in result else _TRADES[1:])
     if "baseline_peak_video_bytes" not in result:
-        trades = tuple(pair for pair in trades if pair[1] != "copied_bytes_per_frame")
+        trades = [pair for pair in trades if pair[1] != "copied_bytes_per_frame"]
     return [pair for pair in trades if has_video or "video" not in pair[0]]
 
 
