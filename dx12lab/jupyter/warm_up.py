@@ -29,14 +29,13 @@ def in_the_background(kind: str) -> Iterator[None]:
 def _heaps() -> None:
     frame, state = dx12lab.example("deferred_frame"), dx12lab.example("fragmented")
     dx12lab.aliasing(frame)
+    dx12lab.advise(dx12lab.example("harbour"))  # a workbench's cards wait for these two
     dx12lab.defragment(state)
-    dx12lab.replay(dx12lab.example("requests"))
-    dx12lab.pack(dx12lab.example("frame_targets"))
-    dx12lab.defragment(state, strategy="balanced")
     dx12lab.defragment(state, room_for="48 MiB")
-    dx12lab.replay(frame, allocator="linear")
+    dx12lab.defragment(state, strategy="balanced")
+    dx12lab.replay(dx12lab.example("requests"))
     dx12lab.replay(dx12lab.example("level_loads"), defragment="compact")
-    dx12lab.advise(dx12lab.example("over_budget"))
+    dx12lab.pack(dx12lab.example("frame_targets"))
 
 
 def _tiles() -> None:
@@ -47,6 +46,7 @@ def _tiles() -> None:
     dx12lab.LodExplorer()
     feedback_map = dx12lab.FeedbackMap(dx12lab.Texture(256, 256, "BC7_UNORM"))
     feedback_map.write_level((0.5, 0.5), lod=0)
+    feedback_map.lod((0.01, 0), (0, 0.01))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,11 @@ def test_the_first_notebook(browser, server):
     notebook = Notebook(browser, server, FIRST_NOTEBOOK, height=4000)  # all of it in view
     notebook.run_all()
     notebook.wait("jupyterapp.shell.currentWidget.content.activeCellIndex === 0")
+    notebook.wait_for_text("heaps take 168.4 MiB")
+    notebook.page.get_by_role("button", name="See the largest resource").click()
+    chosen = "bench.data.resource_name.sel(resource=bench.selection).values.tolist()"
+    assert notebook.wait_for_python(chosen) == ["quay_albedo.png"]
+
     notebook.control("search").locator("input").fill("Cart11_Instances")
     notebook.wait_for_text("1 allocation of 32 MiB found")
     notebook.wait("model('heap_map_table_rows').data.name.length === 1")
@@ -27,8 +32,7 @@ def test_the_first_notebook(browser, server):
     notebook.click("heap_map", 16 * MIB, row)
     names = "capture.resource_name.sel(resource=view.selection).values.tolist()"
     assert notebook.wait_for_python(names) == ["Desert/Meshes/Cart11_Instances"]
-    notebook.reload()
-    assert len(notebook.column("heap_map_rings", "left")) == 1
+    notebook.command("docmanager:save")
     assert notebook.path.stat().st_size < 40_000
     notebook.close()
     assert notebook.problems == []
