@@ -6,7 +6,6 @@ A frame is stored in a Feedback, or simulated for any camera.
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -36,6 +35,7 @@ from dx12lab.model.notices import notices_of
 from dx12lab.model.rows import Integers, Mask
 from dx12lab.model.texture import Region, Texture
 from dx12lab.model.validation import require
+from dx12lab.plots.look_ahead import LookAhead
 from dx12lab.scene.camera import Camera
 from dx12lab.scene.scene import Scene
 from dx12lab.streaming.view_ahead import scene_behind
@@ -223,7 +223,7 @@ class FrameSource:
             )
         self.settings, self.marking = Settings.of(self._table), self._first_marking()
         self._simulator: tuple[Any, ...] = (None,)
-        self._worker, self._ahead = ThreadPoolExecutor(1), dict[Shot, Future[Frame]]()
+        self._ahead = LookAhead[Shot, Frame]()
 
     @property
     def picture_size(self) -> tuple[int, int]:
@@ -244,14 +244,12 @@ class FrameSource:
         return find_texture(self._table, texture)
 
     def frame(self, shot: Shot) -> Frame:
-        wait(self._ahead.values())  # one frame at a time, since they share the simulator
-        ready, self._ahead = self._ahead.get(shot), {}
-        return ready.result() if ready else self._made(shot)
+        return self._ahead.get(shot, self._made)
 
     def prepare(self, shot: Shot) -> None:
-        """Make a frame that is likely to be next, while the browser paints this one."""
+        """Make a frame that is likely to be next."""
         if self.scene and 0 <= shot.frame < len(self.numbers):
-            self._ahead[shot] = self._worker.submit(self._made, shot)
+            self._ahead.prepare(shot, self._made)
 
     def _made(self, shot: Shot) -> Frame:
         maps, origin = self._maps(shot)

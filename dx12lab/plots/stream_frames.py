@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dx12lab.feedback.settings import Settings
 from dx12lab.model.feedback_schema import NOT_SAMPLED, region_starts, reports
 from dx12lab.model.rows import Integers, Mask
+from dx12lab.plots.look_ahead import LookAhead
 from dx12lab.scene.mesh import Picture
 from dx12lab.scene.scene import Scene
 from dx12lab.streaming.layout import TileLayout, resident_tiles
@@ -178,6 +179,11 @@ class Pictures:
         scale = min(1, (_PIXELS / (width * height)) ** 0.5)
         self.size = max(round(width * scale), 1), max(round(height * scale), 1)
         self._latest: tuple[int, RenderedFrame] | None = None
+        self._ahead = LookAhead[int, "RenderedFrame"]()
+
+    def prepare(self, frame: int) -> None:
+        """Draw a frame that is likely to be next."""
+        self._ahead.prepare(frame, self._drawn)
 
     def ideal(self, frame: int) -> Picture:
         return self._view(frame).picture
@@ -199,6 +205,10 @@ class Pictures:
 
     def _view(self, frame: int) -> "RenderedFrame":
         if self._latest is None or self._latest[0] != frame:
-            camera = self._renderer.scene.camera(frame)
-            self._latest = frame, self._renderer.view(camera, self.size, self.settings)
+            self._latest = frame, self._ahead.get(frame, self._drawn)
         return self._latest[1]
+
+    def _drawn(self, frame: int) -> "RenderedFrame":
+        view = self._renderer.view(self._renderer.scene.camera(frame), self.size, self.settings)
+        _ = view.picture, view.samples()  # which are kept
+        return view

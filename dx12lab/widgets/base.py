@@ -25,6 +25,7 @@ from dx12lab.widgets.controls import (
     set_visible,
     styled,
 )
+from dx12lab.widgets.player import Player
 from dx12lab.widgets.size_box import SizeBox
 from dx12lab.widgets.waiting import Waiting
 
@@ -278,14 +279,11 @@ class View(ipywidgets.VBox):
     def _player(
         self, trait: str, label: str, first: int, last: int, *, step: int = 1, interval: int = 200
     ) -> list[Any]:
-        """Play buttons and a long slider. The browser sets the pace, and may skip steps."""
+        """A play button and a long slider. The browser sets the pace, and may skip steps."""
         steps = {"min": first, "max": last, "step": step}
         slider = self._bind(trait, ipywidgets.IntSlider(first, description=label, **steps), "320px")
         slider.layout.flex = "1 1 320px"
-        play = ipywidgets.Play(value=slider.value, interval=interval, show_repeat=False, **steps)
-        self._links.append(ipywidgets.jslink((play, "value"), (slider, "value")))
-        self._links.append(traitlets.dlink((slider, "max"), (play, "max")))
-        return [play, slider]
+        return [Player(slider, interval), slider]
 
     def _moment_player(self, last: int) -> list[Any]:
         """A player of the trait `event`, and a caption that takes the place of its number."""

@@ -229,10 +229,12 @@ class DefragStepper(View):
     def _allow_steps(self, has_plan: bool) -> None:
         """Without a plan for these settings, the one before must not play."""
         self._has_plan = has_plan
-        for control in self._player_controls:
+        *buttons, player, slider = self._player_controls
+        for control in (*buttons, slider):
             control.disabled = not has_plan
+        player.layout.visibility = None if has_plan else "hidden"
         if not has_plan:
-            self._player_controls[-2].playing, self._now.text = False, ""
+            self._now.text = ""
 
     def _find(self) -> None:
         self._found = search(self._steps.capture, self.search)

@@ -112,7 +112,7 @@ class HeapMap(View):
         check_choice("order", sort_by, SORTS)
         event = find_event(checked_capture(capture), at)
         self._grouping = Grouping(owners, group_by, skip)
-        self._origin = ""
+        self._origin = self._listing = ""
         self._make_plots()
         super().__init__(
             capture=capture, event=event, color_by=color_by, sort_by=sort_by, search=search
@@ -154,10 +154,9 @@ class HeapMap(View):
     def _connect(self) -> None:
         self._on_traits("capture", self._show)
         # A new capture moves the slider and the filters, which must not draw it half loaded.
-        # The map is sent first, so that the browser paints it while the rest is worked out.
-        self._on_traits(["event", *_LAYOUT], lambda: self._defer(self._lay_out))
+        # Map and table are sent first, and the browser paints them while the verdict is worked out.
+        self._on_traits(["event", *_LAYOUT], lambda: self._defer(self._list))
         self._on_traits("event", lambda: self._defer(self._describe))
-        self._on_traits(_LAYOUT, lambda: self._defer(self._list))
         self._on_traits("color_by", self._colour, self._draw)
         self._on_traits("search", self._find, self._draw, self._list, self._reveal_found)
         self._on_traits("selection", self._show_selection)
@@ -186,6 +185,7 @@ class HeapMap(View):
         self._colour()
         self._find()
         self._laid_out: tuple[Any, ...] = ()
+        self._defer(self._list)
         self._defer(self._describe)
 
     def _offer(self, trait: str, options: dict[str, str]) -> None:
@@ -209,7 +209,7 @@ class HeapMap(View):
         self._player_controls[2].text = _caption(capture, event)
         self._set_verdict(summary_of_state(state, self._grouping).attrs["verdict"])
         self._origin = describe(state, self.verdict)
-        self._list()
+        self._write_note()
 
     def _lay_out(self) -> None:
         wanted = (find_event(self.capture, self.event), *(getattr(self, name) for name in _LAYOUT))

@@ -13,10 +13,13 @@ from dx12lab.defrag.play_clock import MOST_FRAMES_IN_FLIGHT, STRATEGIES
 from dx12lab.defrag.replay import replay
 from dx12lab.model.arguments import check_size, check_whole, optional
 from dx12lab.model.notices import remarks
+from dx12lab.plots.look_ahead import LookAhead
 from dx12lab.plots.play import FootprintPlot, PacePlot
 from dx12lab.sweeps.pace import LIMIT, LIMITS, pace_curve
 from dx12lab.widgets.base import View
 from dx12lab.widgets.controls import Paragraph
+
+Settings = tuple[int | None, str, int]  # the limit of a pass, the strategy, the frames in flight
 
 
 class PlayView(View):
@@ -58,7 +61,8 @@ class PlayView(View):
         limit = optional(check_size, LIMIT, max_bytes_per_pass, 1)
         waits = check_whole("frames_in_flight", frames_in_flight, 0, MOST_FRAMES_IN_FLIGHT)
         self._capture, self._options, self._swept = capture, options, dict[str, Any]()
-        self._result = self._replay(limit, defragment=strategy, frames_in_flight=waits)
+        self._result = self._replay((limit, strategy, waits))
+        self._ahead = LookAhead[Settings, xr.Dataset]()
         self._footprint, self._paces = FootprintPlot(), [PacePlot("peak"), PacePlot("mean")]
         paces = row(*(each.figure for each in self._paces), sizing_mode="stretch_width")
         self.figure = column(self._footprint.figure, paces, sizing_mode="stretch_width")
@@ -93,6 +97,7 @@ class PlayView(View):
 
     def _connect(self) -> None:
         self._on_traits(["strategy", LIMIT, "frames_in_flight"], self._replay_again, self._show)
+        self.observe(self._look_ahead, LIMIT)
         for plot in self._paces:
             self._on_tap(plot.figure, partial(self._tapped, plot))
 
@@ -100,12 +105,21 @@ class PlayView(View):
     def _policy(self) -> dict[str, Any]:
         return {"defragment": self.strategy, "frames_in_flight": self.frames_in_flight}
 
-    def _replay(self, limit: int | None, **policy: Any) -> xr.Dataset:
-        return replay(self._capture, max_bytes_per_pass=limit, **policy, **self._options)
+    def _replay(self, settings: Settings) -> xr.Dataset:
+        chosen = dict(zip((LIMIT, "defragment", "frames_in_flight"), settings, strict=True))
+        return replay(self._capture, **chosen, **self._options)
+
+    def _look_ahead(self, change: Any) -> None:
+        if change.old in LIMITS and change.new in LIMITS:
+            at = 2 * LIMITS.index(change.new) - LIMITS.index(change.old)
+            if 0 <= at < len(LIMITS):
+                settings = LIMITS[at], self.strategy, self.frames_in_flight
+                self._ahead.prepare(settings, self._replay)
 
     def _replay_again(self) -> None:
         with self._working("Replaying"):
-            self._result = self._replay(self.max_bytes_per_pass, **self._policy)
+            settings = self.max_bytes_per_pass, self.strategy, self.frames_in_flight
+            self._result = self._ahead.get(settings, self._replay)
 
     def _show(self) -> None:
         if self._swept != self._policy:

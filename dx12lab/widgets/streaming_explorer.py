@@ -155,6 +155,7 @@ class StreamingExplorer(View):
         self._on_traits("frame", self._show_frame)
         self._on_traits("texture", self._show_texture)
         self._on_traits(("frame", "mark_blur"), self._show_sharpness)
+        self.observe(self._look_ahead, "frame")
         for plot in (self._totals.tiles, self._totals.memory):
             self._on_tap(plot, self._seek)
 
@@ -269,6 +270,11 @@ class StreamingExplorer(View):
             self._panels[1].show("With every mip resident", self._pictures.ideal(frame))
         position = frame - int(self._run.variables["frame"].values[0])
         self._set_verdict(f"Frame {frame}. {frame_verdict(self._run, position, share)}")
+
+    def _look_ahead(self, change: Any) -> None:
+        frame = 2 * change.new - change.old
+        if self._pictures and abs(frame - change.new) == 1 and frame in self._run.indexes["frame"]:
+            self._pictures.prepare(frame)
 
     def _seek(self, tap: Any) -> None:
         first, last = self._run["frame"].values[[0, -1]]

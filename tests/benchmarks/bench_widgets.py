@@ -58,7 +58,7 @@ def frames_of_aliasing():
     return load(io.BytesIO(b"".join(lines + uses * 30)))
 """
 # Each plot notes when it has repainted after a change from the kernel, each picture when it has
-# loaded, and each table or icicle when it has been drawn. The figure is the last of those times, once the page has been still for a while. A
+# loaded, and each table, icicle or sentence when it is laid out. The figure is the last of those times, once the page has been still for a while. A
 # step that changes no picture does not count.
 MEASURE = """async (act) => {
   const start = performance.now()
@@ -79,10 +79,11 @@ MEASURE = """async (act) => {
   })
   const loaded = () => (painted = performance.now())
   document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
-  const rows = new MutationObserver(() => requestAnimationFrame(() => setTimeout(loaded)))
+  const rows = new MutationObserver(() => requestAnimationFrame(() => loaded(document.body.offsetTop)))
+  const parts = ".dx12lab-icicle .area, .dx12lab-view .widget-html-content"
   const tables = plots().flatMap((host) => [...host.bokeh.views.all_views()])
     .filter((each) => each.updateLayout).map((table) => table.grid.getCanvasNode())
-  for (const area of [...tables, ...document.querySelectorAll(".dx12lab-icicle .area")]) {
+  for (const area of [...tables, ...document.querySelectorAll(parts)]) {
     rows.observe(area, {childList: true})
   }
   new Function(act)()

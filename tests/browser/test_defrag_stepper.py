@@ -57,7 +57,7 @@ def test_stepping_pinning_and_limits(lab):
         lab.wait_for_text("2 moves in 2 passes")
         expect(limit).to_have_value("16 MiB")
     assert not lab.page.locator(".dx12lab-error:visible, .dx12lab-outdated").count()
-    lab.page.locator(".dx12lab-view .widget-play button").first.click()
+    lab.page.locator(".dx12lab-play").first.click()
     lab.wait_for_text("Pass 1 of 2, copy")
 
 

@@ -61,7 +61,7 @@ def test_playing_seeking_and_pointing_without_a_scene(lab):
     lab.show(WITHOUT_SCENE)
     resident = "model('stream_resident_images').data.image[0]"
     assert lab.js(f"{resident}[0]") == 5
-    lab.page.locator(".widget-play button").first.click()
+    lab.page.locator(".dx12lab-play").first.click()
     lab.wait_for_text("Frame 29. Sharp")
     lab.wait(f"{resident}[0] === 0")
     lab.click("stream_missing", 1, 100)
