@@ -35,6 +35,7 @@ def shoot_page(browser: Any, server: Server, page: Path) -> None:
         written = re.search(r'"(\w+\.html)"', code)
         if picture and not written:
             notebook.show(code)
+            notebook.python("globals().get('bench') and bench.actions")  # which come from a thread
             notebook.page.wait_for_timeout(2000)
             notebook.screenshot(DOCS / picture)
         else:

@@ -210,7 +210,9 @@ class SweepPlot:
         self._ticker.ticks = list(range(0, len(values), -(-len(values) // most)))
         plot.x_range.update(start=-0.4, end=len(values) - 0.6)
         # In a sweep, what is not known is no longer -1.
-        about = result[figure].attrs.get("description", figure).partition("; -1")[0]
+        about = (
+            result[figure].attrs.get("description", figure).partition("; ")[0].partition(". ")[0]
+        )
         plot.title.text.text = textwrap.fill(about, 76)
         plot.xaxis[0].axis_label.text = in_words(option).capitalize()
         unit = result[figure].attrs.get("units")

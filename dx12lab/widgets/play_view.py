@@ -106,7 +106,8 @@ class PlayView(View):
         return {"defragment": self.strategy, "frames_in_flight": self.frames_in_flight}
 
     def _replay(self, settings: Settings) -> xr.Dataset:
-        chosen = dict(zip((LIMIT, "defragment", "frames_in_flight"), settings, strict=True))
+        names = LIMIT, "defragment", "frames_in_flight"
+        chosen: dict[str, Any] = dict(zip(names, settings, strict=True))
         return replay(self._capture, **chosen, **self._options)
 
     def _look_ahead(self, change: Any) -> None:

@@ -58,8 +58,8 @@ def frames_of_aliasing():
     return load(io.BytesIO(b"".join(lines + uses * 30)))
 """
 # Each plot notes when it has repainted after a change from the kernel, each picture when it has
-# loaded, and each table, icicle or sentence when it is laid out. The figure is the last of those times, once the page has been still for a while. A
-# step that changes no picture does not count.
+# loaded, and each table, icicle or sentence when it is laid out. The figure is the last of those
+# times, once the page has been still for a while. A step that changes nothing does not count.
 MEASURE = """async (act) => {
   const start = performance.now()
   let painted = null
@@ -79,7 +79,8 @@ MEASURE = """async (act) => {
   })
   const loaded = () => (painted = performance.now())
   document.addEventListener("load", loaded, {capture: true, signal: stop.signal})
-  const rows = new MutationObserver(() => requestAnimationFrame(() => loaded(document.body.offsetTop)))
+  const laidOut = () => loaded(document.body.offsetTop)
+  const rows = new MutationObserver(() => requestAnimationFrame(laidOut))
   const parts = ".dx12lab-icicle .area, .dx12lab-view .widget-html-content"
   const tables = plots().flatMap((host) => [...host.bokeh.views.all_views()])
     .filter((each) => each.updateLayout).map((table) => table.grid.getCanvasNode())
