@@ -10,6 +10,7 @@ from typing import Any
 import nbformat
 
 from dx12lab._errors import InputError
+from dx12lab._units import GIB
 from dx12lab.examples import bundled
 from dx12lab.io.files import as_path, make_folder, replacing
 
@@ -53,6 +54,7 @@ def serve(
         # Or any account on the machine could listen to what a kernel shows.
         "MappingKernelManager.transport_encryption": "auto",
         "ServerApp.answer_yes": True,
+        "ServerApp.tornado_settings": {"websocket_max_message_size": GIB},  # for an upload
         "LabApp.default_url": f"/lab/tree/{notebook}",
         "LabApp.extra_labextensions_path": Path(__file__).with_name("labextensions"),
         "LabApp.open_browser": open_browser,

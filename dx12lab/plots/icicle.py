@@ -102,5 +102,5 @@ def _in_words(parts: list[Part], by: str, has_no_heaps: bool) -> str:
             total = f"{segment.label}: {format_bytes(segment.size)} of {noun}"
             sentences.append(f"{total}, including {told}." if told else f"{total}.")
             if segment.padding:
-                sentences.append(f"At least {format_bytes(segment.padding)} of it is padding.")
+                sentences.append(f"Padding takes at least {format_bytes(segment.padding)}.")
     return " ".join(sentences) or "The record shows no memory in use."
