@@ -59,9 +59,10 @@ def replay(
     >>> result = dx12lab.replay(dx12lab.example("fragmented"), block_size="32 MiB")
     >>> int(result["peak_video_bytes"]) >> 20, int(result["failures"])
     (272, 0)
-    >>> played = dx12lab.replay(dx12lab.example("level_loads"), defragment="compact")
-    >>> int(played["baseline_peak_video_bytes"]) >> 20, int(played["peak_video_bytes"]) >> 20
-    (832, 832)
+    >>> game = dx12lab.example("open_world")
+    >>> played = dx12lab.replay(game, defragment="balanced", max_bytes_per_pass="16 MiB")
+    >>> [round(int(played[f"{which}peak_video_bytes"]) / 2**20) for which in ("baseline_", "")]
+    [2027, 1899]
 
     Args:
         capture: A requests CSV, an event log, or dumps.

@@ -23,7 +23,7 @@ from dx12lab.plots.heap_map import MOST_ARROWS
 from dx12lab.plots.map_columns import search
 from dx12lab.plots.theme import INK, LegendEntry
 from dx12lab.widgets.base import View
-from dx12lab.widgets.controls import Ids, Legend, Paragraph, set_visible, styled
+from dx12lab.widgets.controls import Ids, Legend, Paragraph, flow, set_visible, styled
 
 _TITLES = {"recorded": "As recorded", **TITLES}
 _OPTIONS = ("max_bytes_per_pass", "max_moves_per_pass", "target_bytes", "pool", "pinned")
@@ -143,6 +143,7 @@ class DefragStepper(View):
             max=last, description="Plan from", readout=False, continuous_update=False
         )
         self._moment_slider = self._bind("event", slider, "320px")
+        set_visible(when := flow(slider, self._moment), last)
         return [
             [
                 self._dropdown("strategy", "Strategy", {_TITLES[s]: s for s in self._strategies}),
@@ -150,7 +151,7 @@ class DefragStepper(View):
                 pools,
                 self._checkbox("compare", "Compare all"),
             ],
-            [self._search_box(), *([slider, self._moment] if last else [])],
+            [self._search_box(), when],
             [*self._player_controls, self._unpin],
             [self._now],
         ]
