@@ -95,8 +95,9 @@ def test_the_readme_and_the_index_list_everything():
 
 
 def test_the_reference_pages_are_current():
-    for name, text in make_reference.pages().items():
-        assert text_of(ROOT / "docs" / name).split() == text.split(), "run docs/make_reference.py"
+    pages = make_reference.pages()
+    stale = [name for name in pages if text_of(ROOT / "docs" / name).split() != pages[name].split()]
+    assert not stale, "run docs/make_reference.py"
 
 
 def test_a_docstring_becomes_markdown():
