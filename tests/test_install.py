@@ -110,5 +110,5 @@ def test_binder_offers_the_app(course):
     tab.page.goto(f"{server.url}/voila/render/app.ipynb?token={server.token}")
     tab.choose("example", "dump")
     tab.wait_for_text("Sewers holds the most")
-    tab.wait_for_plots()
-    assert tab.column("heap_map_blocks", "name")
+    tab.page.get_by_role("tab", name="Heap map").click()
+    tab.wait("model('heap_map_blocks').data.name.length")

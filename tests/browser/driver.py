@@ -16,6 +16,7 @@ import urllib.request
 from pathlib import Path
 
 import nbformat
+import zmq
 from jupyter_client import BlockingKernelClient
 from playwright.sync_api import sync_playwright
 
@@ -286,7 +287,10 @@ class Notebook(Tab):
         sessions = self.server.api("sessions")
         self._session = next(each for each in sessions if each["path"] == self.name)
         file = f"jupyter_runtime_dir/kernel-{self._session['kernel']['id']}.json"
-        self._kernel = BlockingKernelClient(connection_file=str(self.server.home / file))
+        # A context of its own would hang the garbage collector if the notebook were left open.
+        self._kernel = BlockingKernelClient(
+            connection_file=str(self.server.home / file), context=zmq.Context.instance()
+        )
         self._kernel.load_connection_file()
         self._kernel.start_channels(iopub=False, stdin=False, hb=False)
 
