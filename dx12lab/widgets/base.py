@@ -69,7 +69,7 @@ class View(ipywidgets.VBox):
         top = [self._verdict, self._error, *rows, self._waiting, self._curtain, self._legend]
         self.children = [*top, *body, self._note]
         if scripted := next((each for each in body if isinstance(each, Scripted)), None):
-            scripted.neighbours = [each.model_id for each in with_parts([self, *self._links])]
+            self._list_parts(scripted)
         self._connect()
 
     @property
@@ -115,6 +115,10 @@ class View(ipywidgets.VBox):
     def _connect(self) -> None:
         """Say what follows a change, with `_on_traits`, `_on_plot_change` and `_on_tap`."""
         raise NotImplementedError
+
+    def _list_parts(self, scripted: Scripted) -> None:
+        """For the browser to let go of when they close. Call it again after adding a part."""
+        scripted.neighbours = [each.model_id for each in with_parts([self, *self._links])]
 
     def _set_verdict(self, text: str) -> None:
         self._verdict.text = text

@@ -2,7 +2,9 @@
 
 export default {
   render({model}) {
-    for (const id of model.get("neighbours")) releaseOnClosing(model.widget_manager, id)
+    const watch = () => model.get("neighbours").forEach((id) => releaseOnClosing(model.widget_manager, id))
+    model.on("change:neighbours", watch) // tabs are built later
+    watch()
     const channel = model.get("layout") // see Scripted in bridge.py
     const save = (message, [page]) => {
       if (message.isSaved) return // by another view of the same workbench
@@ -15,6 +17,9 @@ export default {
     }
     channel.on("msg:custom", save)
     model.send("shown")
-    return () => channel.off("msg:custom", save)
+    return () => {
+      model.off("change:neighbours", watch)
+      channel.off("msg:custom", save)
+    }
   },
 }

@@ -271,6 +271,7 @@ class Workbench(View):
             self._adopt(title, content)
         takes_a_file = title == "Diff" and self._subject.kind == "capture"
         self._strip.fill(title, [self._second, content] if takes_a_file else [content])
+        self._list_parts(self._browser)
 
     def _adopt(self, title: str, view: Any) -> None:
         for name in self._shared(title):
