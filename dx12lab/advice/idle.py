@@ -204,6 +204,8 @@ def block_size(memory: Memory) -> Proposal:
     if memory.events == 1 or memory.capture.attrs.get("sampled"):
         cost += " This is a packing estimate, and no forecast of long play."
     advice = f"Use blocks of {format_bytes(size)} for the heaps{where}."
+    if not any(pool.fixed_size for pool in pools):
+        advice += " A pool's first block is as little as an eighth of that, and later ones double."
     return Proposal(tried[size], advice=advice, cost=cost, needs=needs)
 
 

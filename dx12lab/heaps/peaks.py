@@ -227,6 +227,6 @@ class Footprint:
         if self.usage[row, : worst + 1].max() >= 0:
             about = "" if self.usage[row, worst] >= 0 else "about "
             return f"{sentence}; the process is {about}{excess} at {when}."
-        if heap_bytes[worst] == most:
+        if worst == heap_bytes.argmax():
             return f"{sentence}, {excess}."
         return f"{sentence}; it is {excess} at {when}."

@@ -128,7 +128,6 @@ class LiveMonitor(View):
         self.snapshot: xr.Dataset | None = None
         self.diff: xr.Dataset | None = None
         self._footprint = FootprintPlot(height=165)
-        self._footprint.figure.xaxis.visible = False
         self._fragmentation = live.FragmentationPlot(self._footprint.figure)
         self._range = self._footprint.figure.x_range
         self.figure = column(

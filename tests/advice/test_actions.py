@@ -234,6 +234,14 @@ def test_block_size_has_the_figure_of_replay():
         assert saved(requests, "block_size") == {"block_size": today - min(others)}
 
 
+def test_block_size_says_why_a_pool_can_end_below_one_block(shared):
+    (path,) = shared.glob("samples/**/vma2_amd_sample.json")  # 7.69 MiB in a block of 32
+    (row,) = (r for r in records(dx12lab.advise(dx12lab.load(path)), "action") if r["advice"])
+    assert (row["kind"], row["saved_bytes"]) == ("block_size", (32 - 64 // 8) * MIB)
+    assert "blocks of 64 MiB" in row["advice"]
+    assert "an eighth of that" in row["advice"]
+
+
 @pytest.mark.filterwarnings("ignore::dx12lab.InputWarning")
 def test_a_heap_is_not_empty_if_its_tiles_may_be_unrecorded():
     events = [heap("tiles", 64 * MIB), op("reserved", "terrain", size=1024 * MIB)]

@@ -114,3 +114,33 @@ ipywidgets.VBox([*views, dx12lab.AliasingView(capture, model="simple")])
     lab.page.locator(".bk-tooltip-content", has_text="while inactive").first.wait_for()
     assert lab.js("window.hacked") is None
     assert not lab.page.locator(".dx12lab-view mjx-container").count()
+
+
+def test_a_diff_of_two_runs_has_bars_that_add_up_and_no_renames(lab):
+    code = """
+import dx12lab
+from tests.heaps.test_diff import dump
+def run(names):
+    rows = [(name, 4, str(serial)) for serial, name in enumerate(names, 1)]
+    return dump(*(rows[at : at + 16] for at in range(0, len(rows), 16)))  # 16 fill a heap
+dx12lab.DiffView(run("xy"), run("abcdefghijklmnopq"))
+"""
+    lab.show(code)
+    sizes = lab.column("diff_parts_bars", "size")
+    assert (len(sizes), sum(sizes)) == (10, 64 * MIB)
+    lab.page.locator(".slick-cell", has_text="added").first.wait_for()
+    assert sorted(lab.column("diff_table_rows", "change")) == ["added"] * 17 + ["removed"] * 2
+
+
+def test_choosing_a_segment_takes_away_the_bars_of_the_other(lab):
+    code = """
+import dx12lab
+recorder = dx12lab.Recorder()
+recorder.create_committed_resource("4 MiB", name="rock")
+recorder.create_committed_resource("1 MiB", name="ring", type="upload")
+dx12lab.HistoryView(recorder.capture())
+"""
+    lab.show(code, plots=2)
+    assert lab.column("lifetime_bars", "name") == ["rock", "ring"]
+    lab.choose("segment", "System memory (L0)")
+    lab.wait("model('lifetime_bars').data.name.join() === 'ring'")

@@ -46,6 +46,7 @@ def test_it_watches_a_log_grow(lab, tmp_path):
     game.flush()
     lab.wait("model('heap_map_blocks').data.left.length === 8")
     lab.wait("model('footprint').x_range.end === 9")
+    lab.wait("model('footprint').below[0].visible && model('footprint_ticks').data.label.length")
 
     lab.page.get_by_role("button", name="Take snapshot").click()
     lab.wait_for_text("Since the snapshot: ")

@@ -173,3 +173,13 @@ def test_segments_have_the_labels_of_a_summary_and_the_peak_is_a_variable():
     share = totals["segment_heap_bytes"].isel(segment=[1, 0]) / result["segment_peak_bytes"]
     assert share.to_series().to_dict() == {"L0": 1, "L1": 1}
     assert (result["peak_event"], result["peak_heap_bytes"]) == (1, 72 * MIB)
+
+
+def test_a_budget_that_falls_after_the_peak_is_not_broken_at_the_peak():
+    recorder = Recorder()
+    recorder.set_budget("100 MiB")
+    recorder.create_heap("64 MiB")
+    recorder.present()
+    recorder.set_budget("50 MiB")
+    verdict = timeline(recorder.capture()).attrs["verdict"]
+    assert "at frame 0, with 64 MiB of heaps; it is 14 MiB over budget at frame 1." in verdict
