@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from tqdm import tqdm
+from tqdm.std import TqdmDefaultWriteLock, tqdm
+
+
+class _Bar(tqdm):
+    """Without tqdm's lock between processes, of which Python warns when a kernel restarts."""
+
+
+_Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
 
 def progress_bar(description: str, total: int | None, unit: str) -> Any:
@@ -16,7 +23,7 @@ def progress_bar(description: str, total: int | None, unit: str) -> Any:
     is part of something that has a bar of its own.
     """
     stream = _watched_stream()
-    return tqdm(
+    return _Bar(
         desc=description,
         file=stream,
         total=total,
@@ -32,7 +39,7 @@ def progress_bar(description: str, total: int | None, unit: str) -> Any:
 def clock(description: str) -> Iterator[None]:
     """A line with the time so far, at once and from any thread, over any bar that is showing."""
     stream, layout = _watched_stream(), "{desc}: {elapsed}"
-    bar = tqdm(
+    bar = _Bar(
         desc=description,
         file=stream,
         bar_format=layout,

@@ -54,7 +54,8 @@ view.drawnRows = rows
 _TELL_ORDER = """
 const [table] = [tables].flat() // CustomJSCompare wraps its arguments in a list
 table.telling ??= Promise.resolve().then(() => {
-  const order = JSON.stringify(table.sort_columns)
+  const order = JSON.stringify(table.sort_columns.map((each) =>
+    ({field: (each.sortCol ?? each).field, sortAsc: each.sortAsc}))) // sortCol is from Bokeh 3.10
   if (order !== (table.told ?? "[]")) table.source.tags = [(table.told = order)]
   table.telling = null
 })

@@ -107,7 +107,7 @@ def test_an_allocation_whose_heap_is_missing_stays_unplaced():
             trace(UPLOAD, allocation("0xa", "0x1", 4 * MIB, 1, 2, BUFFER)),
             r"\[1\].*outside its heap",
         ),
-        ('{"traceEvents": [{"args": ' + "[" * 100_000, "nested too deeply"),
+        ('{"traceEvents": [{"args": ' + "[" * 1_000_000, "nested too deeply"),
     ],
     ids=lambda text: text[:20],
 )
