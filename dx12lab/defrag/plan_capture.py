@@ -77,7 +77,7 @@ class PlanTables:
             bound[row] -= max(final - max(levels.values()), 0)
             byte_bound -= max(final - levels["remainder"], 0)
             levels["strategy" if space in wanted else "goal"] = final
-            heights = np.maximum.accumulate([occupied[space.heaps].sum(), *levels.values()])
+            heights = np.maximum.accumulate([int(occupied[space.heaps].sum()), *levels.values()])
             for reason, step in zip(levels, np.diff(heights.clip(max=final)).tolist(), strict=True):
                 idle[row, space.pool.name, reason] += step
         pool, kind = column(state, "heap_pool"), column(state, "heap_kind")

@@ -190,7 +190,9 @@ def _footprint(clock: Clock, start: Integers, stop: Integers, size: Integers) ->
     total = running_total(start, np.where(stop < 0, ticks, stop.clip(max=ticks)), size, ticks)
     last = clock.last_ticks
     within = np.maximum.reduceat(total[: last[-1] + 1], np.append(0, last[:-1] + 1))
-    return _Footprint(total[last], np.maximum(within, np.append(0, total[last[:-1]])), total.max())
+    return _Footprint(
+        total[last], np.maximum(within, np.append(0, total[last[:-1]])), int(total.max())
+    )
 
 
 def _recorded_budget(capture: xr.Dataset, clock: Clock) -> Integers:

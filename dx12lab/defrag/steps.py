@@ -102,7 +102,7 @@ class Steps:
         kinds = self._kinds[heaps]
         if (kinds == self.memory).all():
             return format_bytes(sizes.sum())
-        return describe_sizes(kinds, lambda rows: sizes[rows].sum())
+        return describe_sizes(kinds, lambda rows: int(sizes[rows].sum()))
 
     def _released_heaps(self, step: int) -> str:
         stop = self.capture["heap_stop"].values

@@ -100,7 +100,7 @@ def _evict_expired(state: State) -> None:
 def _make_room(state: State) -> None:
     """Evict for the loads that can be issued by the time that the slots come free."""
     now, rules = state.now[0], state.rules[0]
-    turns = state.allowance[now.frame : now.frame + rules.frames_in_flight + 1].sum()
+    turns = int(state.allowance[now.frame : now.frame + rules.frames_in_flight + 1].sum())
     too_small = now.wanted > rules.capacity
     protected_since = now.frame - GRACE_FRAMES if too_small else now.frame
     number, loads = state.tiles[IDLE].next, 0

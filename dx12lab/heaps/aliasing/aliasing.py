@@ -286,7 +286,7 @@ def _lacking_uses(capture: xr.Dataset, overlaps: Overlaps, steps: Steps) -> Mask
 def _groups(capture: xr.Dataset, overlaps: Overlaps, unused: Mask) -> Columns:
     rows = np.flatnonzero(overlaps.group >= 0)
     group, shapes = overlaps.group[rows], overlaps.shapes.select(rows)
-    count = group.max(initial=-1) + 1
+    count = int(group.max(initial=-1)) + 1
 
     def extreme(which: np.ufunc, values: Integers) -> Integers:
         found = np.full(count, NEVER if which is np.minimum else -1)

@@ -105,7 +105,7 @@ class _Rules:
             steps = steps._replace(action=np.where(partly, WRITE, steps.action))
         users = state.new_users(self._capture, self._overlaps, worst=worst)
         parts = state.new_parts(self._capture, self._overlaps, steps, users, worst=worst)
-        bounds, end = self._pieces.bounds, self._pieces.last.max(initial=0)
+        bounds, end = self._pieces.bounds, int(self._pieces.last.max(initial=0))
         pieces = self._pieces._replace(live_stop=bounds.copy(), due=bounds.copy())
         cells = Cells(bit_tree(end), np.arange(end + 1) == end, *np.full((2, end + 1), -1))
         verdicts = _all_sound(count)

@@ -139,7 +139,7 @@ def is_steady(held: Integers) -> bool:
     cycles, rises = len(held) - 1, np.flatnonzero(np.diff(floor))
     if len(rises) < 2 or held[-1] <= held[0]:
         return False
-    gains, noise = np.diff(floor)[rises], (held - floor).max()
+    gains, noise = np.diff(floor)[rises], int((held - floor).max())
     before, *between, after = np.diff(rises, prepend=-1, append=cycles) - 1  # cycles with no rise
     if len(rises) < _PATTERN:
         is_regular = before <= 1 and after <= between[0] <= 1

@@ -172,9 +172,9 @@ def _lifetimes(table: CsvTable, placed: Mask, least: int) -> tuple[Integers, Int
     # unless that would hide the difference between being freed and surviving.
     has_survivors = bool((placed & (stop < 0)).any())
     last_start = start[placed & ((start != stop) | (least == 1))].max(initial=0)
-    events = max(last_start + 1, stop[placed].max(initial=0) + has_survivors, least)
+    events = int(max(last_start + 1, stop[placed].max(initial=0) + has_survivors, least))
     check_limit("rows", events, "The number of events (start, stop)", source=table.file.name)
-    return start, np.where(stop < 0, events, stop), int(events)
+    return start, np.where(stop < 0, events, stop), events
 
 
 def _heap_lifetimes(

@@ -174,7 +174,7 @@ def _is_walked(level: Level, places: Places, sides: _Sides, is_roomy: Mask) -> M
     """Areas need not be joined to each other, since doors open and lifts move."""
     area = _joined(sides.link)
 
-    def total(values: Reals | Mask) -> Reals:
+    def total(values: np.ndarray) -> Reals:
         return np.bincount(area, values).astype(np.float64)
 
     size, count = total(places.areas), np.bincount(area)

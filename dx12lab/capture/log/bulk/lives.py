@@ -125,7 +125,7 @@ class Creations:
             stack=-1,
         )
         state.heap_keys.extend(keys[own].tolist())
-        state.heap_names.extend(repeat("", own.sum()))
+        state.heap_names.extend(repeat("", int(own.sum())))
         state.heap_pools.extend(lines.texts("pool")[own].tolist())
         state.heap_addresses.frombytes(self._address[own].tobytes())
         for heap, count in self.tenants.items():
