@@ -29,6 +29,7 @@ COMPILED, CACHED = ["7", "0"], ["7", "1"]
 def run(folder, value=7, first="", **environment):
     (folder / "neighbour.py").write_text(f"VALUE = {value}")
     (folder / "main.py").write_text(first + KERNEL)
+    os.utime(folder / "main.py", (10**9, 10**9))  # an older numba goes by the time, not the text
     inherited = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     command = [sys.executable, "-B", folder / "main.py"]
     return subprocess.check_output(command, text=True, env=inherited | environment).split()
